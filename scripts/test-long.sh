@@ -17,7 +17,7 @@ step_address() { scripts/sanitize.sh address; }
 step_thread() { scripts/sanitize.sh thread; }
 step_node24() { scripts/other-node.sh; }
 step_packaging() { tests/packaging/run.sh; }
-step_old_ucx() { on_oldest_ucx 'tests/network/*.test.js'; }
+step_old_ucx() { TEST_FULL=1 on_oldest_ucx 'tests/network/*.test.js'; }
 
 run_steps tools build
 use_tools >/dev/null

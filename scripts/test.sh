@@ -21,7 +21,7 @@ fi
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 status=0
-scripts/turbo.sh test test:{gpu,guarantees,network,other} \
+scripts/turbo.sh test test:{cuda,ze,guarantees,network,other} \
   --continue=dependencies-successful --log-order=grouped --log-prefix=none | tee "$log" || status=$?
 
 awk '{ gsub(/\033\[[0-9;]*m/, "") }

@@ -5,6 +5,12 @@ import { cleanUp } from './cleanup.js';
 import { cuda, loadDriver, onStandIn } from './driver.js';
 import { eventually } from './expectations.js';
 
+// The tests start hundreds of processes, and these variables slow each one. With the first, Node 20
+// parses every certificate as it starts, though no test uses TLS. With the second, Python compiles
+// the package on every import.
+delete process.env.NODE_EXTRA_CA_CERTS;
+delete process.env.PYTHONDONTWRITEBYTECODE;
+
 loadDriver();
 
 export const mochaHooks = {

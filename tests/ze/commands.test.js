@@ -2,9 +2,9 @@ import { expect } from 'chai';
 import { Run, run, temporaryFile } from '../../packages/cli/test/support/command.js';
 import { withoutGpu } from '../support/driver.js';
 import { Peer } from '../support/peer.js';
-import { forEachLoader, usualHandles } from './support/loaders.js';
+import { forMainLoaders, usualHandles } from './support/loaders.js';
 
-forEachLoader('the command on a machine with only Level Zero GPUs', (loader) => {
+forMainLoaders('the command on a machine with only Level Zero GPUs', (loader) => {
   const env = { ...withoutGpu, ...loader.env(usualHandles(loader)) };
 
   for (const type of ['ze-device', 'ze-host']) {

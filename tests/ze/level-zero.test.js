@@ -5,8 +5,9 @@ import { readdirSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
+import { sized } from '../guarantees/support/sizes.js';
 import { afterTest } from '../support/cleanup.js';
-import { forEachLoader, usualHandles } from './support/loaders.js';
+import { forEachLoader, mainLoaders, usualHandles } from './support/loaders.js';
 
 const pathTo = (file) => fileURLToPath(new URL(file, import.meta.url));
 
@@ -29,15 +30,20 @@ async function expectToPass(test, file, env) {
   expect({ ending, errors }, report).to.deep.equal({ ending: [0, null], errors: '' });
 }
 
+// Loaders differ in which functions they have for IPC handles, and these files test those.
+const ipcFiles = ['sharing.js', 'ipc-handles.js'];
+
+// An old loader has only classic handles, so `npm test` leaves those to it.
+const otherHandles = sized({ quick: ['opaque'], full: ['classic', 'opaque'] });
+
 forEachLoader('Level Zero', (loader) => {
   const passes = (file, handles) =>
     it(`passes suite/${file} with ${handles} IPC handles`, function () {
       return expectToPass(this, file, loader.env(handles));
     });
 
-  for (const file of readdirSync(pathTo('suite'))) passes(file, usualHandles(loader));
+  const files = mainLoaders.includes(loader) ? readdirSync(pathTo('suite')) : ipcFiles;
+  for (const file of files) passes(file, usualHandles(loader));
   if (!loader.isRecent) return;
-  for (const handles of ['classic', 'opaque']) {
-    for (const file of ['sharing.js', 'ipc-handles.js']) passes(file, handles);
-  }
+  for (const handles of otherHandles) for (const file of ipcFiles) passes(file, handles);
 });

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { pattern } from '../support/bytes.js';
 import { expectBytes } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
-import { forEachLoader, usualHandles } from './support/loaders.js';
+import { forMainLoaders, usualHandles } from './support/loaders.js';
 
 const hasStarted = (peer) =>
   peer.run(async ({ load }) => (await load('stand-ins/ze/control.js')).callCount('zeInit') > 0);
@@ -18,7 +18,7 @@ async function useMemory({ context, pattern, readBytes }, options) {
   return { type: memory.type, bytes: await readBytes(context, opened), list: list.address };
 }
 
-forEachLoader('Level Zero starts on demand', (loader) => {
+forMainLoaders('Level Zero starts on demand', (loader) => {
   const env = loader.env(usualHandles(loader));
   const peerWith = (more) => new Peer({ env: { ...env, ...more } });
   const noCuda = { CUDA_VISIBLE_DEVICES: '' };

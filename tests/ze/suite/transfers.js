@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { pattern, readBytes, shuffled } from '../../support/bytes.js';
 import { testContext } from '../../support/cleanup.js';
 import { eventually, expectBytes, isPending } from '../../support/expectations.js';
+import { compareWithLoop, memoryBytes } from '../../support/tensors.js';
 import { resume } from '../../stand-ins/ze/control.js';
 import { countCalls, device, filled, gpusOf, pauseWork } from '../support/index.js';
 
@@ -18,6 +19,15 @@ function placesIn(context) {
 const nameOf = (...places) => places.map(({ type, device }) => `${type} ${device}`).join(' to ');
 
 describe('transfers with Level Zero memory', () => {
+  it('move random tensors as a plain loop does', async () => {
+    const context = testContext();
+    const [first, second, host] = [device, device, { type: 'host' }].map((kind) =>
+      context.allocate(memoryBytes, kind),
+    );
+    await compareWithLoop(context, first, second, { runs: 5 });
+    await compareWithLoop(context, host, first, { runs: 5 });
+  });
+
   it('copy between any two places, and notify a counter in the target', async () => {
     const context = testContext();
     const places = placesIn(context);

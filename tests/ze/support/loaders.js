@@ -3,6 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { sized } from '../../guarantees/support/sizes.js';
 import '../../support/driver.js';
 import { driverPath } from '../../stand-ins/ze/control.js';
 
@@ -41,18 +42,24 @@ function describeLoader(folder) {
 const named = process.env.TEST_ZE_LOADERS;
 const loaders = (named ? named.split(':') : systemFolders()).map(describeLoader);
 
+/** The loaders that run every test: in `npm test`, only the last, which is the newest. */
+export const mainLoaders = sized({ quick: loaders.slice(-1), full: loaders });
+
 /** Declares tests for each loader, or else one that says why they are skipped. */
-export function forEachLoader(title, declare) {
+export function forEachLoader(title, declare, chosen = loaders) {
   if (loaders.length === 0) {
     const cure = 'set TEST_ZE_LOADERS=$(scripts/level-zero.sh loaders)';
     describe(title, () => it(`(skipped: needs ${fileName}; ${cure})`));
   }
-  for (const loader of loaders) {
+  for (const loader of chosen) {
     describe(`${title}, with ${loader.name}`, function () {
       declare.call(this, loader);
     });
   }
 }
+
+/** The same, for tests that hardly depend on the loader's version. */
+export const forMainLoaders = (title, declare) => forEachLoader(title, declare, mainLoaders);
 
 /** The most capable IPC handles that Intel's driver has with the loader. */
 export const usualHandles = ({ isRecent }) => (isRecent ? 'intel' : 'classic');

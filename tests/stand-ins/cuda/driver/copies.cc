@@ -4,6 +4,7 @@
 #include "arena.h"
 #include "call.h"
 #include "host_pages.h"
+#include "machine.h"
 #include "regions.h"
 #include "streams.h"
 
@@ -48,6 +49,31 @@ void copy(StreamState& stream, Address target, Address source, size_t size) {
 
 extern "C" Result cuMemcpyAsync(Address target, Address source, size_t size, Stream stream) {
   return call(__func__, [&] { copy(*stream_for_work(stream), target, source, size); });
+}
+
+extern "C" Result cuMemcpyBatchAsync(Address* targets, Address* sources, size_t* sizes,
+                                     size_t count, CopyAttributes* attributes, size_t* firsts,
+                                     size_t attribute_count, size_t* failed, Stream handle) {
+  return call(__func__, [&] {
+    require(machine().driver_version >= 12080, kNotSupported);
+    require(targets && sources && sizes && failed && count > 0);
+    require(attribute_count == 1 && attributes && firsts && firsts[0] == 0);
+    require(attributes->source_access_order == kSourceAccessInStreamOrder);
+    require(reinterpret_cast<uintptr_t>(handle) > 1);  // Not the legacy default stream.
+    const StreamPtr stream = stream_for_work(handle);
+    std::vector<std::tuple<Address, Address, size_t>> copies;
+    for (size_t i = 0; i < count; ++i) {
+      *failed = i;
+      require(!is_pageable(*stream, targets[i], sizes[i], kAccessReadWrite));
+      require(!is_pageable(*stream, sources[i], sizes[i], kAccessRead));
+      copies.emplace_back(targets[i], sources[i], sizes[i]);
+    }
+    stream->enqueue([copies](Engine& engine) {
+      for (const auto& [target, source, size] : copies) {
+        engine.copy(target, source, size, Route::kCopy, memmove);
+      }
+    });
+  });
 }
 
 extern "C" Result cuMemcpy(Address target, Address source, size_t size) {

@@ -8,7 +8,6 @@
 namespace stand_in {
 namespace {
 
-constexpr int kDriverVersion = 13000;
 constexpr int kLastAttribute = 147;
 
 // The case labels are CUdevice_attribute values. Any other attribute reads as 0.
@@ -77,7 +76,7 @@ extern "C" Result cuInit(unsigned flags) {
 extern "C" Result cuDriverGetVersion(int* version) {
   return call_uninitialized(__func__, [&] {
     require(version);
-    *version = kDriverVersion;
+    *version = machine().driver_version;
   });
 }
 

@@ -1,10 +1,14 @@
 #include "kernels.h"
 
 #include <cstring>
+#include <map>
 #include <vector>
+
+#include "regions.h"
 
 #define __device__
 #define __forceinline__ inline
+#include "strided.cuh"
 #include "work.cuh"
 
 namespace stand_in {
@@ -100,6 +104,66 @@ void copy_segments(Engine& engine, const Launch& launch, SegmentCopy copy) {
   run_teams(engine, launch, copy);
 }
 
+// Collects the accesses of copy_strided's threads, and joins neighbours before it copies them.
+class StridedMemory {
+ public:
+  explicit StridedMemory(Engine& engine) : engine_(engine) {}
+
+  template <typename T>
+  T load(const T* pointer) {
+    const auto address = reinterpret_cast<Address>(pointer);
+    require(address % alignof(T) == 0, kMisalignedAddress);
+    // A team's threads all read the same few entries of the plan.
+    auto [entry, is_new] = loaded_.try_emplace({address, sizeof(T)}, sizeof(T), '\0');
+    if (is_new) engine_.read(entry->second.data(), address, sizeof(T), Route::kDirect);
+    T value;
+    memcpy(&value, entry->second.data(), sizeof value);
+    return value;
+  }
+
+  void move(u32 width, const u64* targets, const u64* sources, u32 bytes, u32 step) {
+    for (u32 i = 0; i < kStridedLoads && i * step < bytes; ++i) {
+      require((targets[i] | sources[i]) % width == 0, kMisalignedAddress);
+      moves_.push_back({sources[i], targets[i], width});
+    }
+  }
+
+  void flush() {
+    std::stable_sort(moves_.begin(), moves_.end(),
+                     [](const Segment& a, const Segment& b) { return a.target < b.target; });
+    for (auto next = moves_.begin(); next != moves_.end();) {
+      auto [source, target, length] = *next++;
+      const Region* const from = region_at(source);
+      const Region* const to = region_at(target);
+      require(from && to, kIllegalAddress);
+      const u64 room = std::min(from->end() - source, to->end() - target);
+      while (next != moves_.end() && length < room && next->source == source + length &&
+             next->target == target + length) {
+        length += next++->length;
+      }
+      engine_.copy(target, source, length, Route::kDirect, memmove);
+    }
+    moves_.clear();
+    loaded_.clear();
+  }
+
+ private:
+  Engine& engine_;
+  std::map<std::pair<Address, size_t>, std::string> loaded_;
+  std::vector<Segment> moves_;
+};
+
+void copy_strided(Engine& engine, const Launch& launch, StridedCopy copy) {
+  require(static_cast<u32>(copy.pieces_per_pair) > 0 && copy.team_shift < 32, kIllegalAddress);
+  require(copy.pairs || copy.count <= kMaxInlinePairs, kIllegalAddress);
+  StridedMemory memory(engine);
+  for_each_block(launch, [&](u64 thread, u64 end) {
+    for (; thread < end; ++thread) copy.run(thread, memory);
+    memory.flush();
+    engine.pace(0);
+  });
+}
+
 void add_counters(Engine& engine, const Launch& launch, CounterAdd add) {
   const auto increments = fetch(engine, add.increments, add.count);
   for_each_block(launch, [&](u64 thread, u64 end) {
@@ -125,6 +189,7 @@ void run_if_named(const char* name, void (*kernel)(Engine&, const Launch&, Param
 void run_kernel(Engine& engine, const Launch& launch) {
   run_if_named("copy_blocks", copy_blocks, engine, launch);
   run_if_named("copy_segments", copy_segments, engine, launch);
+  run_if_named("copy_strided", copy_strided, engine, launch);
   run_if_named("add_counters", add_counters, engine, launch);
 }
 

@@ -82,6 +82,7 @@ Machine read_machine() {
   created.has_fabric = number_from("STAND_IN_FABRIC", 0, 1);
   created.has_peer_atomics = number_from("STAND_IN_PEER_ATOMICS", 1, 1);
   created.has_host_pointers = number_from("STAND_IN_HOST_POINTERS", 1, 1);
+  created.driver_version = number_from("STAND_IN_DRIVER_VERSION", 13000, 99999);
   created.has_vmm = number_from("STAND_IN_VMM", 1, 1);
   created.has_fd_export = created.has_vmm && number_from("STAND_IN_FD_EXPORT", 1, 1);
   created.has_read_only_register = number_from("STAND_IN_READ_ONLY_REGISTER", 1, 1);

@@ -17,6 +17,7 @@ struct Machine {
   uint64_t process;  // A random id for this process, since pids are reused.
   int gpu_count;
   size_t gpu_bytes;
+  int driver_version;
   bool has_fabric;
   bool has_peer_atomics;
   bool has_host_pointers;  // Whether kernels see registered memory at the CPU's address.

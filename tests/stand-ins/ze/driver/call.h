@@ -15,7 +15,7 @@ namespace ze_stand_in {
 
 using namespace memlane::ze;
 
-#define STAND_IN_DECLARE(name, parameters) Result name parameters;
+#define STAND_IN_DECLARE(name, suffix, parameters) Result name parameters;
 MEMLANE_ZE_FUNCTIONS(STAND_IN_DECLARE)
 MEMLANE_ZE_OPTIONAL_FUNCTIONS(STAND_IN_DECLARE)
 #undef STAND_IN_DECLARE

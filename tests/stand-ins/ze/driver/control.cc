@@ -9,7 +9,7 @@ namespace ze_stand_in {
 namespace {
 
 bool is_function(const std::string& name) {
-#define STAND_IN_MATCH(function, parameters) name == #function ||
+#define STAND_IN_MATCH(function, suffix, parameters) name == #function ||
   return MEMLANE_ZE_FUNCTIONS(STAND_IN_MATCH) MEMLANE_ZE_OPTIONAL_FUNCTIONS(STAND_IN_MATCH) false;
 }
 
