@@ -20,11 +20,11 @@ address)
   # programs and compilers, or repeat the same native calls from other TypeScript.
   quick_suite=(
     '{native,packages/transport}/test/**/*.test.js'
-    packages/protocol/test/{bad-input,copy,counter,mem-list,notify,put-get,release}.test.js
+    packages/protocol/test/{bad-input,copy,counter,mem-list,notify,put-get,release,tensor-routes}.test.js
     'tests/{domains,fuzz,sharing}/*.test.js'
     tests/guarantees/{buffers,collector,driver-failures,exhaustion,exit}.test.js
     tests/guarantees/{failed-releases,in-flight,key-service,workers}.test.js
-    tests/cuda/{allocation,enqueue-wait,fabric,ipc-handles,launch,modules,streams,wrap}.test.js
+    tests/cuda/{allocation,enqueue-wait,fabric,ipc-handles,launch,modules,streams,strided,wrap,wrap-sharing}.test.js
     tests/network/{domain,guards,transfers}.test.js
     tests/ze/level-zero.test.js
   )
@@ -39,6 +39,7 @@ thread)
     'native/test/**/*.test.js'
     tests/guarantees/{exit,in-flight,key-service,workers}.test.js
     tests/network/{lifetime,transfers}.test.js
+    tests/cuda/{strided,wrap-sharing}.test.js
     tests/fuzz/key-service.test.js
     tests/ze/level-zero.test.js
   )
@@ -57,8 +58,6 @@ shift
 if [ "${1:-}" = --quick ]; then
   shift
   suite=("${quick_suite[@]}")
-  # The last Level Zero loader is the newest, with which the addon makes the most calls.
-  TEST_ZE_LOADERS=${TEST_ZE_LOADERS:+${TEST_ZE_LOADERS##*:}}
 fi
 
 runtime=$("${CXX:-g++}" -print-file-name=$runtime)

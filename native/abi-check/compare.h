@@ -3,7 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 #include <type_traits>
+
+using namespace api;  // The function lists name its types without the namespace.
 
 #define SAME_VALUE(ours, theirs) static_assert(api::ours == (theirs), #ours " is not " #theirs)
 
@@ -59,3 +62,18 @@ constexpr bool SameParameters(OurResult (*)(Ours...), TheirResult (*)(Theirs...)
     return false;
   }
 }
+
+// Where a header defines a name as a versioned function, such as cuMemAlloc_v2, we must load that
+// one.
+constexpr bool IsCurrent(std::string_view name, std::string_view ours, std::string_view theirs) {
+  return theirs == name || theirs == ours;
+}
+
+#define TEXT_OF(expanded) #expanded
+
+// Give this to a GPU driver's function lists, after declaring `kMatch` and `VendorResult`.
+#define SAME_DRIVER_FUNCTION(name, suffix, parameters)                                             \
+  static_assert(IsCurrent(#name, #name #suffix, TEXT_OF(name)), #name " has another version");     \
+  static_assert(                                                                                   \
+      SameParameters<kMatch, VendorResult>(std::add_pointer_t<Result parameters>{}, name##suffix), \
+      #name " has other parameters");

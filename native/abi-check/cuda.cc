@@ -3,11 +3,7 @@
 // After api.h, so that its macros rename nothing there.
 #include <cuda.h>
 
-#include <string_view>
-#include <type_traits>
-
 namespace api = memlane::cu;
-using namespace api;  // The function lists name its types without the namespace.
 
 #include "compare.h"
 
@@ -85,25 +81,23 @@ SAME_TYPE(Event, CUevent);
 SAME_TYPE(Module, CUmodule);
 SAME_TYPE(Function, CUfunction);
 
-// Where cuda.h defines a name as a versioned function, such as cuMemAlloc_v2, we must load that
-// one.
-constexpr bool IsCurrent(std::string_view name, std::string_view ours, std::string_view theirs) {
-  return theirs == name || theirs == ours;
-}
-
-#define TEXT_OF(expanded) #expanded
-#define SAME_FUNCTION(name, suffix, parameters)                                                   \
-  static_assert(IsCurrent(#name, #name #suffix, TEXT_OF(name)), #name " has another version");    \
-  static_assert(SameParameters<Match::kBySize, CUresult>(std::add_pointer_t<Result parameters>{}, \
-                                                         name##suffix),                           \
-                #name " has other parameters");
-
-MEMLANE_CUDA_FUNCTIONS(SAME_FUNCTION)
+constexpr Match kMatch = Match::kBySize;
+using VendorResult = CUresult;
+MEMLANE_CUDA_FUNCTIONS(SAME_DRIVER_FUNCTION)
 
 #ifdef RECENT_HEADER
 SAME_VALUE(kLocationHost, CU_MEM_LOCATION_TYPE_HOST);
 SAME_VALUE(kLocationHostNuma, CU_MEM_LOCATION_TYPE_HOST_NUMA);
 SAME_VALUE(kHandleFabric, CU_MEM_HANDLE_TYPE_FABRIC);
 SAME_SIZE(OpaqueHandle, CUmemFabricHandle);
-MEMLANE_CUDA_OPTIONAL_FUNCTIONS(SAME_FUNCTION)
+SAME_VALUE(kSourceAccessInStreamOrder, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM);
+SAME_SIZE(CopyAttributes, CUmemcpyAttributes);
+SAME_FIELD_AS(CopyAttributes, source_access_order, CUmemcpyAttributes, srcAccessOrder);
+SAME_FIELD_AS(CopyAttributes, flags, CUmemcpyAttributes, flags);
+#endif
+
+// We load CUDA 12.8's cuMemcpyBatchAsync, which later drivers keep beside its _v2. Their cuda.h
+// declares it only under this macro.
+#ifdef __CUDA_API_VERSION_INTERNAL
+MEMLANE_CUDA_OPTIONAL_FUNCTIONS(SAME_DRIVER_FUNCTION)
 #endif

@@ -36,6 +36,7 @@ check_cuda() {
   recent=("$recent"/targets/*/include)
   compare cuda "${oldest[0]}"
   compare cuda "${recent[0]}" -DRECENT_HEADER
+  compare cuda "${recent[0]}" -D__CUDA_API_VERSION_INTERNAL
   echo 'native/src/cuda/api.h agrees with cuda.h of CUDA 12.0 and 13.'
 }
 

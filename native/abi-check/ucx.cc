@@ -6,7 +6,6 @@
 #include "ucx/api.h"
 
 namespace api = memlane::ucp;
-using namespace api;
 
 #include "compare.h"
 

@@ -1,12 +1,9 @@
 // Compiles only if native/src/ze/api.h agrees with the ze_api.h on the include path.
 #include <ze_api.h>
 
-#include <type_traits>
-
 #include "ze/api.h"
 
 namespace api = memlane::ze;
-using namespace api;  // The function lists name its types without the namespace.
 
 #include "compare.h"
 
@@ -102,13 +99,10 @@ SAME_STRUCTURE(RelaxedLimitsDescription, ze_relaxed_allocation_limits_exp_desc_t
                RELAXED_ALLOCATION_LIMITS_EXP_DESC);
 SAME_FIELD(RelaxedLimitsDescription, flags, flags);
 
-#define SAME_FUNCTION(name, parameters)                                                            \
-  static_assert(                                                                                   \
-      SameParameters<Match::kExactly, ze_result_t>(std::add_pointer_t<Result parameters>{}, name), \
-      #name " has other parameters");
-
-MEMLANE_ZE_FUNCTIONS(SAME_FUNCTION)
+constexpr Match kMatch = Match::kExactly;
+using VendorResult = ze_result_t;
+MEMLANE_ZE_FUNCTIONS(SAME_DRIVER_FUNCTION)
 
 #ifdef RECENT_HEADER
-MEMLANE_ZE_OPTIONAL_FUNCTIONS(SAME_FUNCTION)
+MEMLANE_ZE_OPTIONAL_FUNCTIONS(SAME_DRIVER_FUNCTION)
 #endif

@@ -43,6 +43,8 @@ export interface CoreFunctions {
   reportExternalMemory(totalBytes: number): void;
   /** Numbers PCI bus ids from 0, in order of first use. Every thread gets the same numbers. */
   internBusId(busId: string): number;
+  /** Lets any other thread that is waiting for this CPU run first. */
+  yieldCpu(): void;
   /** A random number that is the same in every thread of this process. */
   processToken(): bigint;
 }

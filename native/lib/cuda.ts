@@ -1,6 +1,7 @@
 import type { Address, Addressed, Handle, NativeError, Watch } from './core.js';
 import type { DeprecatedCudaFunctions } from './deprecated.js';
 import type { Fd } from './host.js';
+import type { Batches } from './keys.js';
 
 export type CudaContext = Addressed<'cuda-context'>;
 export type CudaMemory = Addressed<'cuda-memory'>;
@@ -98,6 +99,21 @@ export interface CudaFunctions extends DeprecatedCudaFunctions {
     byteLength: number,
     writable: boolean,
   ): Promise<CudaMemory>;
+  /** Retains adjacent VMM allocations, to be exported as fds or as fabric handles. */
+  cudaRetainChunks(
+    context: CudaContext,
+    address: Address,
+    sizes: BigUint64Array,
+    fabric: boolean,
+  ): Batches;
+  cudaReserveAsync(context: CudaContext, byteLength: number): Promise<CudaMemory>;
+  /** Imports an fd or a fabric handle, and maps it after what is mapped in a reserved range. */
+  cudaAppendChunkAsync(
+    range: CudaMemory,
+    shareable: Fd | Uint8Array,
+    byteLength: number,
+    writable: boolean,
+  ): Promise<void>;
   /** `cuMemAlloc` or `cuMemAllocManaged`. */
   cudaAllocateClassic(context: CudaContext, byteLength: number, managed: boolean): CudaMemory;
   /** Returns a new reference to memory that any thread allocated with `cudaAllocateClassic`. */
@@ -129,6 +145,22 @@ export interface CudaFunctions extends DeprecatedCudaFunctions {
     target: Address | ArrayBufferView,
     byteLength: number,
   ): void;
+  /**
+   * Enqueues a copy for each piece of `rows`, which are as for `copyRows`: `batchPieces` at a time
+   * with `cuMemcpyBatchAsync`, or one by one if that is 0.
+   */
+  cudaCopyRows(
+    context: CudaContext,
+    stream: Address,
+    rows: Float64Array,
+    batchPieces: number,
+  ): void;
+  cudaCopyRowsAsync(
+    context: CudaContext,
+    stream: Address,
+    rows: Float64Array,
+    batchPieces: number,
+  ): Promise<void>;
   cudaZero(context: CudaContext, stream: Address, address: Address, byteLength: number): void;
   cudaSynchronize(context: CudaContext, stream: Address): void;
   /** Also true of the legacy stream while a stream that it synchronizes with is capturing. */

@@ -44,6 +44,12 @@ export interface HostFunctions {
   copySegmentsAsync(segments: Float64Array): Promise<void>;
   /** Like `copySegmentsAsync`, with non-temporal stores, which bypass the cache. */
   streamSegmentsAsync(segments: Float64Array): Promise<void>;
+  /**
+   * Copies each `source, target, byteLength, count, sourceStride, targetStride` row of evenly spaced
+   * pieces. `streams` asks for non-temporal stores.
+   */
+  copyRows(rows: Float64Array, streams: boolean): void;
+  copyRowsAsync(rows: Float64Array, streams: boolean): Promise<void>;
   /** Fills `target` from `source`, and returns whether every index is less than `limit`. */
   copyIndices(source: Uint32Array, target: Uint32Array, limit: number): boolean;
   /**

@@ -5,6 +5,8 @@ export type KeyServer = Handle<'key-server'>;
 export type Connection = Handle<'connection'>;
 /** Memory that is exposed to importers on other machines. */
 export type Exposure = Handle<'exposure'>;
+/** The part of a key that does not fit in its grant. Each batch is made on request. */
+export type Batches = Handle<'batches'>;
 
 /**
  * `address` is empty for an importer on this machine. `drained` comes last: the offer was withdrawn
@@ -24,13 +26,15 @@ export interface Message {
 export interface KeyFunctions {
   /**
    * Starts a thread that answers requests to open keys. It closes a connection that sends no
-   * request within `requestTimeout` milliseconds.
+   * request within `requestTimeout` milliseconds. While its grants are less than `spinTime`
+   * milliseconds apart, it polls for the next request instead of sleeping.
    */
   serveKeys(
     address: string,
     maxConnections: number,
     requestTimeout: number,
     callback: (event: KeyEvent) => void,
+    spinTime?: number,
   ): KeyServer;
   /** Creates the server's socket file again, after it has been removed. */
   rebindKeys(server: KeyServer): void;
@@ -46,8 +50,9 @@ export interface KeyFunctions {
   stopListeningForKeys(server: KeyServer): void;
   /**
    * Registers a 16-byte secret, and returns the offer's id. A process on this machine that sends
-   * the secret is granted `payload` and `fds`, unless `payload` is empty. One that sends it to the
-   * TCP port is granted `exposure`.
+   * the secret is granted `payload` and `fds`, unless `payload` is empty, and may then request
+   * `batches`. One that sends it to the TCP port is granted `exposure`. If `isQuiet`, there are no
+   * `open` and `close` events until the offer is withdrawn.
    */
   offerKey(
     server: KeyServer,
@@ -56,6 +61,8 @@ export interface KeyFunctions {
     fds: readonly Fd[],
     anyUser: boolean,
     exposure?: Exposure,
+    isQuiet?: boolean,
+    batches?: Batches,
   ): number;
   /** Refuses further requests for the offer. Existing importers are not affected. */
   withdrawKey(server: KeyServer, offer: number): void;

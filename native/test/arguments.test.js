@@ -23,6 +23,7 @@ const factories = {
     return native.connect(socket);
   },
   context: () => native.cudaRetainPrimary(0),
+  range: () => native.cudaAllocateVirtual(releaseAfterTest(factories.context()), 2 << 20, 'none'),
   event: () => native.cudaCreateEvent(releaseAfterTest(factories.context())),
   module: () =>
     native.cudaLoadModule(
@@ -67,6 +68,7 @@ const kinds = {
   'fd?': () => [undefined, handleOf('fd')[1].slice(1)],
   fds: () => [[], [...anything, ...handleOf('fd')[1].map((value) => [value])]],
   'exposure?': () => [undefined, [...anything.slice(1), releaseAfterTest(factories.mapping())]],
+  'batches?': () => kinds['exposure?'](),
   settings: () => [['A=1'], [...anything, ['A']]],
   port: () => [0, [...anything, 1.5, 65536]],
   stagingSize: () => [16, [...anything, 15]],
@@ -85,6 +87,7 @@ const kinds = {
   socket: () => [newSocket(), ofType('string')],
   function: () => [() => {}, ofType('function')],
   amount: () => [0, anything],
+  'amount?': () => [undefined, anything.slice(1)],
   size: () => [8, [...anything, ...notWhole, 8n]],
   int: () => [0, [...anything, ...notWhole, 2 ** 31, 0n]],
   uint64: () => [0n, [...anything, ...notWhole, 2n ** 64n]],
@@ -100,6 +103,7 @@ const kinds = {
   'view?': () => [undefined, [...notViews.slice(1), 8]],
   addressOrView: () => [new Uint8Array(8), [...notViews, ...notWhole, new Uint8Array(7)]],
   segments: () => [undefined, [...anything, new Float64Array(4)]],
+  rows: () => [new Float64Array(0), [...anything, new Float64Array(4)]],
   spans: () => [new BigUint64Array(0), [...anything, new BigUint64Array(4)]],
   goals: () => [BigUint64Array.of(releaseAfterTest(factories.mapping()).address, 1n), anything],
   secret: () => [new Uint8Array(16), [...anything, new Uint8Array(17)]],

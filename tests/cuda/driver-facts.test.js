@@ -35,6 +35,14 @@ describe('the driver', () => {
     expect(attributesOf(base + BigInt(granule))).to.include(expected);
   });
 
+  it('reports each VMM allocation of a range as a mapping, even after one grant to all', () => {
+    const base = virtual([{ grants: [] }, { size: 2 * granule, grants: [] }]);
+    foreign.cuda('cuMemSetAccess', base, 3 * granule, Int32Array.of(...onGpu(0), readWrite), 1);
+    const range = { rangeStart: Number(base), rangeSize: 3 * granule };
+    expect(attributesOf(base)).to.include({ ...range, mappingSize: granule });
+    expect(attributesOf(base + BigInt(granule))).to.include({ ...range, mappingSize: 2 * granule });
+  });
+
   it('maps a whole block for a small allocation, but reports no memory just past its end', () => {
     const address = foreign.legacy(256);
     expect(attributesOf(address)).to.include({ rangeSize: 256, mappingSize: granule });

@@ -1,7 +1,9 @@
 import { expect } from 'chai';
+import { loopback, needsUcx, remoteContext } from '../network/support/ucx.js';
 import { addressOf } from '../stand-ins/cuda/ffi.js';
-import { pattern } from '../support/bytes.js';
+import { pattern, readBytes } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
+import { onStandIn } from '../support/driver.js';
 import { expectBytes, expectThrow, isPending } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
 import * as foreign from './support/foreign.js';
@@ -71,5 +73,34 @@ describe('wrapped memory', () => {
     for (const address of addresses) {
       expectThrow(() => context.wrap(address, 64).share(), 'UNSUPPORTED', 'copy into it');
     }
+  });
+});
+
+describe('a wrapped range over several VMM allocations', () => {
+  const bytes = pattern(2 * granule);
+
+  async function expectCarriesBytes(owner, importer) {
+    const address = virtual(Array(3).fill({ shareable: true })) + 4099n;
+    const memory = await importer.open(owner.wrap(address, bytes.length).share());
+    await importer.copy(bytes, memory);
+    expectBytes(peek(address, bytes.length), bytes);
+    expectBytes(await readBytes(importer, memory), bytes);
+    return memory;
+  }
+
+  it('takes a copy across its chunks, and from a peer GPU', async () => {
+    const context = testContext();
+    const memory = await expectCarriesBytes(context, context);
+    const target = context.allocate(bytes.length, { device: context.devices[onStandIn ? 1 : 0] });
+    await context.copy(memory, target);
+    expectBytes(await readBytes(context, target), bytes);
+  });
+
+  describe('with a listener', () => {
+    needsUcx();
+    it('opens across the network', async () => {
+      const memory = await expectCarriesBytes(testContext({ listen: loopback }), remoteContext());
+      expect(memory.transport).to.equal('ucx');
+    });
   });
 });

@@ -113,7 +113,7 @@ describe('wrap', () => {
     const context = testContext();
     const memory = context.wrap(address, 3 * granule - 100);
     await expectUsable(context, memory);
-    expectThrow(() => memory.share(), 'UNSUPPORTED', 'several VMM allocations');
+    expectThrow(() => memory.share(), 'UNSUPPORTED', 'no shareable handle type');
     expectThrow(() => context.wrap(address, 3 * granule), 'OUT_OF_RANGE');
     expectThrow(() => context.wrap(address, 4 * granule), 'OUT_OF_RANGE');
   });

@@ -11,6 +11,7 @@ import { Peer } from '../support/peer.js';
 import { driverHolds, hostHolds, openFiles } from './support/holds.js';
 import { operations } from './support/operations.js';
 import { shareIn } from './support/peers.js';
+import { sized } from './support/sizes.js';
 
 const holds = () => ({ ...driverHolds(), host: hostHolds(), files: openFiles().length });
 
@@ -57,19 +58,30 @@ async function forEveryCall(name, attempt) {
   expect(nth, `the calls of ${name}`).to.be.above(1);
 }
 
+const everyOperation = Object.keys(operations);
+
+// Legacy memory has its own calls to allocate, share, open and free. The rest are those of VMM.
+const operationsOn = {
+  vmm: everyOperation,
+  legacy: sized({
+    quick: ['allocate', 'share', 'open', 'open in the owner', 'wrap', 'release of a context'],
+    full: everyOperation,
+  }),
+};
+
 describe('a driver call that fails gives a typed error, leaks nothing, and the next works', () => {
   // Failed releases are logged as warnings, which the failed-releases tests check.
   before(() => setLogLevel('error'));
   after(() => setLogLevel(process.env.MEMLANE_LOG_LEVEL || 'warn'));
 
-  for (const method of ['vmm', 'legacy']) {
+  for (const [method, names] of Object.entries(operationsOn)) {
     const kind = sharedKinds[method];
-    for (const [name, prepare] of Object.entries(operations)) {
+    for (const name of names) {
       it(`${name}: ${method}`, async function () {
         needsStandIn(this);
         const needsOwner = name === 'open' || name === 'release of a context';
         const key = needsOwner && (await shareIn(new Peer(), 'theirs', kind));
-        await forEveryCall(name, (nth) => failNth(nth, prepare, { kind, key }));
+        await forEveryCall(name, (nth) => failNth(nth, operations[name], { kind, key }));
       });
     }
   }

@@ -4,7 +4,7 @@ import { pattern } from '../support/bytes.js';
 import { gpuFreeBytes, onStandIn } from '../support/driver.js';
 import { eventually, expectBytes } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
-import { forEachLoader, usualHandles } from '../ze/support/loaders.js';
+import { forMainLoaders, usualHandles } from '../ze/support/loaders.js';
 import { zeMemoryHolds } from './support/holds.js';
 import { expectCleanEnd, expectHoldsNothing, kinds, warmUpWith } from './support/peers.js';
 import { draw, MiB, range, seed, sized } from './support/sizes.js';
@@ -155,7 +155,7 @@ describe(`SIGKILL at random moments, with host, VMM and legacy memory (seed ${se
   });
 });
 
-forEachLoader(
+forMainLoaders(
   `SIGKILL at random moments, with Level Zero memory (seed ${seed})`,
   function (loader) {
     killTests(this, {

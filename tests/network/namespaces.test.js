@@ -10,6 +10,7 @@ import {
   readIn,
   shareIn,
 } from '../guarantees/support/peers.js';
+import { sized } from '../guarantees/support/sizes.js';
 import { sharedKinds } from '../support/bytes.js';
 import { eventually, expectRejection } from '../support/expectations.js';
 import { twoMachines, whyNoNamespaces } from './support/machines.js';
@@ -53,7 +54,13 @@ describe('two network namespaces', () => {
   needsUcx();
   skipWhile(whyNoNamespaces);
 
-  it('pass the domain suite between them', async function () {
+  // domain.test.js runs all of it over loopback.
+  const { part, grep, minTests } = sized({
+    quick: { part: 'a part of ', grep: "^the ucx domain with another machine's vmm", minTests: 12 },
+    full: { part: '', grep: '.', minTests: 50 },
+  });
+
+  it(`pass ${part}the domain suite between them`, async function () {
     this.timeout(Math.max(this.timeout(), 180_000));
     const [there, here] = await twoMachines();
     const mocha = [
@@ -61,6 +68,8 @@ describe('two network namespaces', () => {
       inRepository('node_modules/mocha/bin/mocha.js'),
       '--reporter',
       'json',
+      '--grep',
+      grep,
     ];
     const [command, ...args] = [
       ...here.enter,
@@ -72,7 +81,7 @@ describe('two network namespaces', () => {
     const { stdout } = await promisify(execFile)(command, args, options).catch((error) => error);
     const { stats, failures } = JSON.parse(stdout);
     expect(failures).to.deep.equal([]);
-    expect(stats.passes).to.equal(stats.tests).and.be.above(50);
+    expect(stats.passes).to.equal(stats.tests).and.be.above(minTests);
   });
 
   for (const [family, listenOn] of Object.entries({

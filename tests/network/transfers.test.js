@@ -4,6 +4,7 @@ import { pattern, readBytes, sharedKinds, shuffled } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
 import { needsRealGpu } from '../support/driver.js';
 import { expectBytes, expectRejection, expectThrow, isPending } from '../support/expectations.js';
+import { compareWithLoop, memoryBytes } from '../support/tensors.js';
 import {
   bytesIn,
   listeningPeer,
@@ -45,6 +46,16 @@ for (const [name, kind] of Object.entries(sharedKinds)) {
         await context.copy(remote.region(5), back);
         expectBytes(await readBytes(context, back), pattern(size, seed));
       }
+    });
+
+    it('moves random tensors both ways as a plain loop does', async () => {
+      const { context, remote } = await setUp(memoryBytes, kind);
+      const local = context.allocate(memoryBytes, kind);
+      await compareWithLoop(context, local, remote, { runs: 3 });
+      await compareWithLoop(context, remote, local, { runs: 3 });
+      const [bytes, columns] = [pattern(64, 1), remote.tensor('uint8', [8, 8]).permute(1, 0)];
+      await context.copy(bytes, columns);
+      expectBytes(await readBytes(context, columns), bytes);
     });
 
     it('puts scattered blocks by index, notifies after them, and gets them back', async () => {

@@ -4,17 +4,14 @@
 
 #include <thread>
 
-#include "core/clock.h"
+#include "core/idle_spin.h"
 
 namespace memlane {
 
-// How long one idle thread spins for a task before it sleeps. Waking a sleeping thread takes about
-// 50 us in a virtual machine, and tasks come in bursts.
-constexpr auto kIdleSpin = std::chrono::microseconds(200);
-
 // These are never destroyed: their threads may still be running while the process exits.
 Executor& Executor::ForCalls() {
-  static auto* executor = new Executor("memlane-call", 4);
+  // When keys are opened one after another, a round trip to the owner lies between two calls.
+  static auto* executor = new Executor("memlane-call", 4, std::chrono::microseconds(500));
   return *executor;
 }
 
@@ -46,7 +43,7 @@ void Executor::Close() {
 }
 
 void Executor::Submit(std::function<void()> task) {
-  std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (tasks_.size() >= idle_ && threads_ < max_threads_) {
     try {
       std::thread([this, keep_alive = weak_from_this().lock()] { Serve(); }).detach();
@@ -58,7 +55,9 @@ void Executor::Submit(std::function<void()> task) {
   }
   tasks_.push_back(std::move(task));
   queued_ = tasks_.size();
-  if (!spinning_ || tasks_.size() > 1) wake_.notify_one();
+  if (spinning_ && tasks_.size() == 1) return;
+  lock.unlock();  // Or the woken thread would go back to sleep on the mutex.
+  wake_.notify_one();
 }
 
 void Executor::Serve() {
@@ -76,12 +75,7 @@ std::function<void()> Executor::Take() {
   if (tasks_.empty() && !spinning_ && !closed_) {
     spinning_ = true;
     lock.unlock();
-    const auto start = Clock::now();
-    for (Clock::duration spun{}; spun < kIdleSpin; spun = Clock::now() - start) {
-      if (queued_ != 0 && lock.try_lock()) break;
-      SpinPause(spun);
-    }
-    if (!lock.owns_lock()) lock.lock();
+    if (!SpinForWork(idle_spin_, [&] { return queued_ != 0 && lock.try_lock(); })) lock.lock();
     spinning_ = false;
   }
   wake_.wait(lock, [this] { return !tasks_.empty() || closed_; });

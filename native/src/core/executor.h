@@ -7,6 +7,8 @@
 #include <memory>
 #include <mutex>
 
+#include "core/clock.h"
+
 namespace memlane {
 
 // A thread pool that starts threads on demand. libuv's pool is not used: it has four threads, which
@@ -29,7 +31,11 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void Submit(std::function<void()> task);
 
  private:
-  Executor(const char* name, size_t max_threads) : name_(name), max_threads_(max_threads) {}
+  // One idle thread spins for a task for `idle_spin` before it sleeps. Waking a sleeping thread
+  // takes about 50 us in a virtual machine, and tasks come in bursts.
+  Executor(const char* name, size_t max_threads,
+           Clock::duration idle_spin = std::chrono::microseconds(200))
+      : name_(name), max_threads_(max_threads), idle_spin_(idle_spin) {}
 
   void Close();
   void Serve();
@@ -38,6 +44,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
 
   const char* const name_;
   const size_t max_threads_;
+  const Clock::duration idle_spin_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::function<void()>> tasks_;

@@ -25,16 +25,23 @@ class Library {
     return handle != nullptr;
   }
 
-  // Leaves `function` null if the library lacks it.
-  template <typename Function>
-  void Find(const char* symbol, Function& function) const {
-    function = reinterpret_cast<Function>(dlsym(handle_, symbol));
-  }
+  // A function's address, which converts to a pointer to any type of function.
+  struct Symbol {
+    void* address;
 
-  template <typename Function>
-  void Require(const char* symbol, Function& function) const {
-    Find(symbol, function);
-    if (!function) throw Failure{"library", "SYMBOL_NOT_FOUND", name_ + " has no " + symbol};
+    template <typename Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+
+  // The address is null if the library lacks the function.
+  Symbol Find(const char* name) const { return {dlsym(handle_, name)}; }
+
+  Symbol Require(const char* name) const {
+    const Symbol symbol = Find(name);
+    if (!symbol.address) throw Failure{"library", "SYMBOL_NOT_FOUND", name_ + " has no " + name};
+    return symbol;
   }
 
  private:

@@ -56,6 +56,7 @@ constexpr unsigned kStreamNonBlocking = 1;
 constexpr unsigned kEventBlockingSync = 1;
 constexpr unsigned kEventDisableTiming = 2;
 constexpr unsigned kWaitAtLeast = 0;
+constexpr int kSourceAccessInStreamOrder = 1;
 constexpr int kCaptureRelaxed = 2;
 constexpr int kCaptureStatusNone = 0;
 
@@ -94,6 +95,13 @@ struct AllocationProperties {
 struct AccessDescription {
   Location location;
   int flags;
+};
+
+struct CopyAttributes {
+  int source_access_order;
+  Location source_hint;
+  Location target_hint;
+  unsigned flags;
 };
 
 // Every function that a CUDA 12.0 driver has, as X(name, version suffix, parameters).
@@ -166,7 +174,9 @@ struct AccessDescription {
 
 // Functions of later drivers, which may be missing.
 #define MEMLANE_CUDA_OPTIONAL_FUNCTIONS(X)                                                         \
-  X(cuFuncGetParamInfo, , (Function, size_t, size_t*, size_t*))
+  X(cuFuncGetParamInfo, , (Function, size_t, size_t*, size_t*))                                    \
+  X(cuMemcpyBatchAsync, , (Address*, Address*, size_t*, size_t, CopyAttributes*, size_t*, size_t,  \
+                           size_t*, Stream))
 // clang-format on
 
 }  // namespace memlane::cu

@@ -1,7 +1,5 @@
 #include "cuda/driver.h"
 
-#include "core/library.h"
-
 namespace memlane::cu {
 
 Failure Functions::Describe(const char* call, Result result) const {
@@ -13,15 +11,8 @@ Failure Functions::Describe(const char* call, Result result) const {
           std::string(call) + ": " + code + (text ? " (" + std::string(text) + ")" : "")};
 }
 
-Functions Functions::Load() {
-  const Library library("libcuda.so.1");
-  Functions functions{};
-#define MEMLANE_REQUIRE(name, suffix, parameters) library.Require(#name #suffix, functions.name);
-#define MEMLANE_FIND(name, suffix, parameters) library.Find(#name #suffix, functions.name);
-  MEMLANE_CUDA_FUNCTIONS(MEMLANE_REQUIRE)
-  MEMLANE_CUDA_OPTIONAL_FUNCTIONS(MEMLANE_FIND)
-  if (const Result result = functions.cuInit(0)) throw functions.Describe("cuInit", result);
-  return functions;
+Functions::Functions() : Library("libcuda.so.1") {
+  if (const Result result = cuInit(0)) throw Describe("cuInit", result);
 }
 
 }  // namespace memlane::cu

@@ -164,9 +164,7 @@ cu::OpaqueHandle PhysicalMemory::ExportFabricHandle() const {
 std::shared_ptr<VirtualMemory> VirtualMemory::Map(ContextPtr context, const PhysicalMemory& memory,
                                                   size_t size, bool writable) {
   auto range = std::make_shared<VirtualMemory>(context, size);
-  MEMLANE_CU(cuMemMap, range->address_, size, 0, memory.get(), 0);
-  range->mapped_ = true;
-  SetAccess(range->address_, size, context->device(), writable);
+  range->Append(memory, size, writable);
   return range;
 }
 
@@ -176,8 +174,15 @@ VirtualMemory::VirtualMemory(ContextPtr context, size_t size)
 }
 
 VirtualMemory::~VirtualMemory() {
-  if (mapped_) MEMLANE_CU_RELEASE(cuMemUnmap, address_, size_);
+  if (mapped_bytes_) MEMLANE_CU_RELEASE(cuMemUnmap, address_, mapped_bytes_);
   MEMLANE_CU_RELEASE(cuMemAddressFree, address_, size_);
+}
+
+void VirtualMemory::Append(const PhysicalMemory& memory, size_t size, bool writable) {
+  const cu::Address start = address_ + mapped_bytes_;
+  MEMLANE_CU(cuMemMap, start, size, 0, memory.get(), 0);
+  mapped_bytes_ += size;
+  SetAccess(start, size, context_->device(), writable);
 }
 
 cu::Address DevicePointerOf(const Context& context, uint64_t host_address) {

@@ -54,19 +54,26 @@ class PhysicalMemory {
   const cu::AllocationHandle handle_;
 };
 
-// A VMM mapping for the context's GPU. It keeps the physical memory allocated without a handle.
+// A reserved range, and the VMM allocations that are mapped into it for the context's GPU. It keeps
+// them allocated without a handle.
 class VirtualMemory : public Addressed {
  public:
+  static constexpr const char* kName = "a VMM range";
+
   static std::shared_ptr<VirtualMemory> Map(ContextPtr context, const PhysicalMemory& memory,
                                             size_t size, bool writable);
 
   VirtualMemory(ContextPtr context, size_t size);
   ~VirtualMemory() override;
 
+  const Context& context() const { return *context_; }
+  // Maps `memory` right after what is already mapped.
+  void Append(const PhysicalMemory& memory, size_t size, bool writable);
+
  private:
   const ContextPtr context_;
   const size_t size_;
-  bool mapped_ = false;
+  size_t mapped_bytes_ = 0;
 };
 
 // The address at which kernels see pinned host memory. On WSL2 it is not the CPU's.

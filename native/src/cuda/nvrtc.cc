@@ -7,18 +7,18 @@ namespace memlane::cuda {
 
 Nvrtc::Nvrtc(const std::string& library_name) {
   const Library library(library_name);
-  library.Require("nvrtcGetErrorString", error_name_);
-  library.Require("nvrtcGetNumSupportedArchs", count_architectures_);
-  library.Require("nvrtcGetSupportedArchs", architectures_);
-  library.Require("nvrtcCreateProgram", create_);
-  library.Require("nvrtcCompileProgram", compile_);
-  library.Require("nvrtcDestroyProgram", destroy_);
-  library.Require("nvrtcGetProgramLogSize", log_.size);
-  library.Require("nvrtcGetProgramLog", log_.bytes);
-  library.Require("nvrtcGetCUBINSize", cubin_.size);
-  library.Require("nvrtcGetCUBIN", cubin_.bytes);
-  library.Require("nvrtcGetPTXSize", ptx_.size);
-  library.Require("nvrtcGetPTX", ptx_.bytes);
+  error_name_ = library.Require("nvrtcGetErrorString");
+  count_architectures_ = library.Require("nvrtcGetNumSupportedArchs");
+  architectures_ = library.Require("nvrtcGetSupportedArchs");
+  create_ = library.Require("nvrtcCreateProgram");
+  compile_ = library.Require("nvrtcCompileProgram");
+  destroy_ = library.Require("nvrtcDestroyProgram");
+  log_.size = library.Require("nvrtcGetProgramLogSize");
+  log_.bytes = library.Require("nvrtcGetProgramLog");
+  cubin_.size = library.Require("nvrtcGetCUBINSize");
+  cubin_.bytes = library.Require("nvrtcGetCUBIN");
+  ptx_.size = library.Require("nvrtcGetPTXSize");
+  ptx_.bytes = library.Require("nvrtcGetPTX");
 }
 
 std::vector<int> Nvrtc::Architectures() const {

@@ -12,6 +12,28 @@ bool IsCapturing(cu::Stream stream) {
   return status != cu::kCaptureStatusNone;
 }
 
+void CopyRows(const std::vector<Row>& rows, size_t batch_pieces, cu::Stream stream) {
+  std::vector<cu::Address> targets, sources;
+  std::vector<size_t> sizes;
+  const auto flush = [&] {
+    if (sizes.empty()) return;
+    cu::CopyAttributes attributes{cu::kSourceAccessInStreamOrder, {}, {}, 0};
+    size_t first = 0, failed;
+    MEMLANE_CU(cuMemcpyBatchAsync, targets.data(), sources.data(), sizes.data(), sizes.size(),
+               &attributes, &first, 1, &failed, stream);
+    targets.clear(), sources.clear(), sizes.clear();
+  };
+  const bool batches = batch_pieces > 0 && cu::Driver()->cuMemcpyBatchAsync;
+  for (const Row& row : rows) {
+    row.ForEachPiece([&](cu::Address target, cu::Address source, size_t size) {
+      if (!batches) return MEMLANE_CU(cuMemcpyAsync, target, source, size, stream);
+      targets.push_back(target), sources.push_back(source), sizes.push_back(size);
+      if (sizes.size() == batch_pieces) flush();
+    });
+  }
+  flush();
+}
+
 Stream::Stream(ContextPtr context) : context_(std::move(context)) {
   const auto scope = context_->Enter();
   cu::Stream stream;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/row.h"
 #include "core/watcher.h"
 #include "cuda/context.h"
 
@@ -7,6 +8,9 @@ namespace memlane::cuda {
 
 // Whether work on this stream would join a capture, or, on the legacy stream, invalidate one.
 bool IsCapturing(cu::Stream stream);
+
+// Enqueues a copy for each piece: in batches of `batch_pieces`, or one by one if that is 0.
+void CopyRows(const std::vector<Row>& rows, size_t batch_pieces, cu::Stream stream);
 
 // A stream that does not synchronize with the default stream.
 class Stream : public Addressed {

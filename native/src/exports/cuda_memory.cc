@@ -1,5 +1,6 @@
 // Allocating, describing, exporting and importing GPU memory.
 #include "binding/exports.h"
+#include "cuda/chunks.h"
 #include "cuda/memory.h"
 
 namespace memlane {
@@ -74,6 +75,18 @@ Job ImportVirtual(const Arguments& args, Source import) {
   };
 }
 
+Job AppendChunk(const Arguments& args) {
+  const auto range = args.Handle<VirtualMemory>(0);
+  const auto fd = args.IsView(1) ? nullptr : args.Handle<MemoryFd>(1);
+  const auto fabric_handle = fd ? cu::OpaqueHandle{} : args.Struct<cu::OpaqueHandle>(1);
+  return [=, size = args.Size(2), writable = args.Boolean(3)]() -> Value {
+    const auto scope = range->context().Enter();
+    range->Append(fd ? PhysicalMemory::Import(*fd) : PhysicalMemory::Import(fabric_handle), size,
+                  writable);
+    return {};
+  };
+}
+
 }  // namespace
 
 void ExportCudaMemory(Exports& exports) {
@@ -118,6 +131,20 @@ void ExportCudaMemory(Exports& exports) {
       return PhysicalMemory::Import(handle);
     });
   });
+
+  exports.Add("cudaRetainChunks", [](const Arguments& args) -> Value {
+    return std::make_shared<cuda::Chunks>(args.Handle<Context>(0), args.Uint64(1),
+                                          args.Structs<uint64_t>(2), args.Boolean(3));
+  });
+
+  exports.AddAsync("cudaReserve", Executor::ForCalls(), [](const Arguments& args) {
+    return Job([context = args.Handle<Context>(0), size = args.Size(1)] {
+      const auto scope = context->Enter();
+      return std::make_shared<VirtualMemory>(context, size);
+    });
+  });
+
+  exports.AddAsync("cudaAppendChunk", Executor::ForCalls(), AppendChunk);
 
   exports.Add("cudaAllocateClassic", [](const Arguments& args) -> Value {
     return ClassicMemory::Allocate(args.Handle<Context>(0), args.Size(1), args.Boolean(2));

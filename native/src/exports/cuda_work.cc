@@ -35,6 +35,15 @@ void ExportStreams(Exports& exports) {
     return {};
   });
 
+  exports.AddSyncAndAsync("cudaCopyRows", Executor::ForCopies(), [](const Arguments& args) {
+    return Job([context = args.Handle<Context>(0), stream = StreamAt(args, 1),
+                rows = args.Structs<Row>(2), batch_pieces = args.Size(3)] {
+      const auto scope = context->Enter();
+      cuda::CopyRows(rows, batch_pieces, stream);
+      return Value();
+    });
+  });
+
   exports.Add("cudaZero", [](const Arguments& args) -> Value {
     const auto scope = args.Handle<Context>(0)->Enter();
     MEMLANE_CU(cuMemsetD8Async, args.Uint64(2), 0, args.Size(3), StreamAt(args, 1));

@@ -1,4 +1,5 @@
 #include "binding/exports.h"
+#include "core/row.h"
 #include "host/counter_watch.h"
 #include "host/mapping.h"
 #include "host/streaming.h"
@@ -32,6 +33,24 @@ Exports::Job StreamSegments(const Arguments& args) {
   };
 }
 
+Exports::Job CopyRows(const Arguments& args) {
+  return [rows = args.Structs<Row>(0), streams = args.Boolean(1)] {
+    const StreamingCopier copier{};
+    for (const Row& row : rows) {
+      // The CPU's own prefetcher does not follow short pieces across their gaps.
+      const auto ahead = static_cast<uint64_t>(2 * row.source_stride);
+      row.ForEachPiece([&](uint64_t target, uint64_t source, size_t length) {
+        if (!streams) return void(std::memmove(ToPointer(target), ToPointer(source), length));
+        for (size_t line = 0; line < std::min<size_t>(length, 512); line += 64) {
+          __builtin_prefetch(ToPointer(source + ahead + line));
+        }
+        copier.Copy(ToPointer<uint8_t>(target), ToPointer<uint8_t>(source), length);
+      });
+    }
+    return Value();
+  };
+}
+
 }  // namespace
 
 void ExportHost(Exports& exports) {
@@ -52,7 +71,9 @@ void ExportHost(Exports& exports) {
   exports.Add("mapHost", [](const Arguments& args) -> Value {
     const auto file = args.IsUndefined(0) ? nullptr : args.Handle<MemoryFd>(0);
     const auto mode = HostMapping::Mode(args.Choice(2, {"read", "read-write", "copy-on-write"}));
-    return std::make_shared<HostMapping>(file.get(), args.Size(1), mode);
+    const auto mapping = std::make_shared<HostMapping>(file.get(), args.Size(1), mode);
+    if (file) file->SetMapping(mapping);
+    return mapping;
   });
 
   exports.Add("mappingBuffer", [](const Arguments& args) -> Value {
@@ -71,6 +92,7 @@ void ExportHost(Exports& exports) {
 
   exports.AddSyncAndAsync("copySegments", Executor::ForCopies(), CopySegments);
   exports.AddAsync("streamSegments", Executor::ForCopies(), StreamSegments);
+  exports.AddSyncAndAsync("copyRows", Executor::ForCopies(), CopyRows);
 
   exports.Add("counterLoad", [](const Arguments& args) -> Value {
     return BigInt{HostCounter(args.Uint64(0)).Load()};

@@ -5,7 +5,8 @@ namespace memlane {
 
 void ExportKeys(Exports& exports) {
   exports.Add("serveKeys", [](const Arguments& args) -> Value {
-    const KeyService::Limits limits{args.Size(1), args.Milliseconds(2)};
+    const KeyService::Limits limits{args.Size(1), args.Milliseconds(2),
+                                    args.IsUndefined(4) ? Clock::duration() : args.Milliseconds(4)};
     return std::make_shared<KeyService>(args.String(0), limits, args.Callback(3));
   });
 
@@ -28,7 +29,9 @@ void ExportKeys(Exports& exports) {
   exports.Add("offerKey", [](const Arguments& args) -> Value {
     return Number(args.Handle<KeyService>(0)->Offer(
         {args.Struct<wire::Secret>(1), args.BytesOf(2), args.Handles<MemoryFd>(3), args.Boolean(4),
-         args.IsUndefined(5) ? nullptr : args.Handle<Exposure>(5)}));
+         args.IsUndefined(5) ? nullptr : args.Handle<Exposure>(5),
+         !args.IsUndefined(6) && args.Boolean(6),
+         args.IsUndefined(7) ? nullptr : args.Handle<Batches>(7)}));
   });
 
   exports.Add("withdrawKey", [](const Arguments& args) -> Value {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "binding/exports.h"
+#include "core/clock.h"
 #include "core/release_failures.h"
 
 namespace memlane {
@@ -18,6 +19,11 @@ void ExportProcess(Exports& exports) {
 
   exports.Add("watchReleaseFailures", [](const Arguments& args) -> Value {
     return std::make_shared<ReleaseFailureWatch>(args.Callback(0));
+  });
+
+  exports.Add("yieldCpu", [](const Arguments&) -> Value {
+    sched_yield();
+    return {};
   });
 
   exports.Add("processToken", [](const Arguments&) -> Value {

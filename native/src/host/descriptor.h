@@ -27,8 +27,8 @@ class Fd {
   int number_;
 };
 
-// An fd that refers to memory, as a JavaScript handle. Closing the last fd frees the memory, which
-// can be slow.
+// An fd that refers to memory, as a JavaScript handle. Closing it frees the memory if nothing else
+// refers to that, which can be slow.
 class MemoryFd : public Resource {
  public:
   static constexpr const char* kName = "a memory fd";
@@ -37,8 +37,13 @@ class MemoryFd : public Resource {
 
   int get() const { return fd_.get(); }
 
+  // While this mapping of the memory exists, closing the fd frees nothing.
+  void SetMapping(std::weak_ptr<Resource> mapping) { mapping_ = std::move(mapping); }
+  Release release() const override { return mapping_.expired() ? Release::kSlow : Release::kQuick; }
+
  private:
   const Fd fd_;
+  std::weak_ptr<Resource> mapping_;
 };
 
 }  // namespace memlane

@@ -29,6 +29,9 @@ class HostMapping : public Addressed {
   // Releases the memory. If an ArrayBuffer still points to it, zero pages are mapped in its place.
   ~HostMapping() override;
 
+  // Unmapping one page, such as a doorbell, takes less time than waking a thread.
+  Release release() const override { return size_ <= 4096 ? Release::kQuick : Release::kSlow; }
+
   // A store through a buffer over a read-only mapping raises SIGSEGV.
   ExternalBuffer Buffer(size_t offset, size_t size, bool allow_read_only);
 

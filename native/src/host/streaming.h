@@ -22,7 +22,9 @@ class StreamingCopier {
     constexpr size_t kLine = 64;
     const auto to = reinterpret_cast<uintptr_t>(target), from = reinterpret_cast<uintptr_t>(source);
     const bool overlaps = to < from + size && from < to + size;
-    if (size < 16 * kLine || overlaps) return void(std::memmove(target, source, size));
+    // A short copy gains only if it has no partial line, which goes through the cache anyway.
+    const bool is_short = size < 16 * kLine && (to | size) % kLine != 0;
+    if (is_short || overlaps) return void(std::memmove(target, source, size));
 
     size_t done = -to % kLine;
     std::memcpy(target, source, done);

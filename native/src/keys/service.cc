@@ -5,6 +5,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "core/idle_spin.h"
+#include "core/scope_exit.h"
 #include "net/tcp.h"
 
 namespace memlane {
@@ -44,6 +46,22 @@ std::optional<Bytes> KeyService::Connection::Receive() const {
 
 int KeyService::Connection::Send(Kind kind) const {
   return is_tcp ? net::SendFrame(socket.fd(), wire::Encode(kind)) : socket.Send(wire::Encode(kind));
+}
+
+// A failure leaves the connection open, since the importer has yet to unmap the earlier batches.
+void KeyService::Connection::SendNextBatch() {
+  if (batches_sent == batches->count()) return;
+  try {
+    const auto [payload, fds] = batches->Export(batches_sent++);
+    if (socket.Send(wire::Encode(Kind::kBatch, payload), fds)) Send(Kind::kTooManyConnections);
+  } catch (const Failure& failure) {
+    // The driver has no error of its own for a process that is out of fds.
+    if (failure.code == "CUDA_ERROR_OPERATING_SYSTEM") {
+      Send(Kind::kTooManyConnections);
+    } else {
+      socket.Send(wire::Encode(Kind::kExportFailed, {failure.code.begin(), failure.code.end()}));
+    }
+  }
 }
 
 KeyService::KeyService(std::string address, Limits limits, Listener listener)
@@ -150,9 +168,14 @@ size_t KeyService::CountImporters(uint64_t offer, bool only_remote) {
 
 void KeyService::Run() {
   pthread_setname_np(pthread_self(), "memlane-keys");
+  Clock::duration spin{};
   for (int timeout = -1;;) {
     epoll_event events[64];
-    const int count = epoll_wait(epoll_.get(), events, std::size(events), timeout);
+    int count = 0;
+    const auto wait = [&](int milliseconds) {
+      return (count = epoll_wait(epoll_.get(), events, std::size(events), milliseconds)) > 0;
+    };
+    if (!SpinForWork(spin, [&] { return wait(0); })) wait(timeout);
     std::lock_guard lock(mutex_);
     for (int i = 0; i < count; ++i) {
       const uint64_t id = events[i].data.u64;
@@ -160,6 +183,7 @@ void KeyService::Run() {
       HandleReadable(id);
     }
     timeout = CloseTimedOutConnections();
+    spin = spin_until_ - Clock::now();
   }
 }
 
@@ -230,7 +254,14 @@ void KeyService::Serve(uint64_t id) {
   const auto message = connection.Receive();
   if (!message) return;
   if (message->empty()) return Close(id);
-  // Ignore messages after the grant. The importer holds the memory until it disconnects.
+  if (connection.batches && *message == wire::Encode(Kind::kNextBatch)) {
+    // JavaScript must not wait for the driver. Only this thread uses a granted connection's batches
+    // or closes it.
+    mutex_.unlock();
+    const ScopeExit relock([this] { mutex_.lock(); });
+    return connection.SendNextBatch();
+  }
+  // Ignore other messages after the grant. The importer holds the memory until it disconnects.
   if (connection.offer) return;
   if (const auto refusal = Grant(id, connection, *message)) {
     connection.Send(*refusal);
@@ -254,15 +285,17 @@ std::optional<Kind> KeyService::Grant(uint64_t id, Connection& connection, const
   deadlines_.erase(id);
   entry.importers.insert(id);
   Report("open", connection);
+  const auto now = Clock::now();
+  if (now - std::exchange(last_grant_, now) < limits_.spin) spin_until_ = now + limits_.spin;
   return std::nullopt;
 }
 
-std::optional<Kind> KeyService::GrantLocal(const OfferSpec& spec,
-                                           const Connection& connection) const {
+std::optional<Kind> KeyService::GrantLocal(const OfferSpec& spec, Connection& connection) const {
   if (spec.payload.empty()) return Kind::kWrongTransport;
   if (!spec.any_user && connection.peer.uid != geteuid()) return Kind::kWrongUser;
   const Bytes grant = wire::Encode(Kind::kGrant, spec.payload);
   if (connection.socket.Send(grant, spec.fds)) return Kind::kTooManyConnections;
+  connection.batches = spec.batches;
   return std::nullopt;
 }
 
@@ -287,7 +320,9 @@ void KeyService::Close(uint64_t id) {
   Connection& connection = node.mapped();
   // close() does not remove the fd from epoll while a child, between fork and exec, has a copy.
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection.fd(), nullptr);
-  connection.session.reset();  // Must precede the event that lets the owner free the memory.
+  // These must precede the event that lets the owner free the memory.
+  connection.session.reset();
+  connection.batches.reset();
   if (!connection.offer) return;
   Entry& entry = offers_.at(connection.offer);
   entry.importers.erase(id);
@@ -316,6 +351,8 @@ void KeyService::RemoveIfDrained(uint64_t offer) {
 }
 
 void KeyService::Report(const char* event, const Connection& connection) {
+  const auto& spec = offers_.at(connection.offer).spec;
+  if (spec && spec->is_quiet) return;
   listener_(Record{{"offer", Number(connection.offer)},
                    {"event", std::string(event)},
                    {"pid", Number(connection.peer.pid)},

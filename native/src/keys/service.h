@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/clock.h"
+#include "keys/batches.h"
 #include "keys/session.h"
 #include "keys/socket.h"
 #include "keys/wire.h"
@@ -25,6 +26,8 @@ class KeyService : public Resource {
   struct Limits {
     size_t connections;
     Clock::duration request_timeout;  // How long a new connection has to send its request.
+    Clock::duration
+        spin;  // While grants are at most this far apart, it polls for the next request.
   };
 
   struct OfferSpec {
@@ -33,6 +36,8 @@ class KeyService : public Resource {
     MemoryFds fds;
     bool any_user;
     std::shared_ptr<const Exposure> exposure;  // Null if the key opens only on this machine.
+    bool is_quiet;                           // Reports no "open" or "close" until it is withdrawn.
+    std::shared_ptr<const Batches> batches;  // Null if the grant is the whole key.
   };
 
   KeyService(std::string address, Limits limits, Listener listener);
@@ -65,6 +70,7 @@ class KeyService : public Resource {
 
     std::optional<Bytes> Receive() const;
     int Send(wire::Kind kind) const;
+    void SendNextBatch();
     // The fd that is registered with epoll.
     int fd() const { return session ? session->ended_fd() : socket.fd(); }
 
@@ -74,6 +80,8 @@ class KeyService : public Resource {
     const std::string address;
     uint64_t offer = 0;  // 0 until the connection is granted an offer.
     std::unique_ptr<Session> session;
+    std::shared_ptr<const Batches> batches;
+    size_t batches_sent = 0;
   };
 
   void Run();
@@ -84,7 +92,7 @@ class KeyService : public Resource {
   void RefuseWhenOutOfFds(bool is_tcp);
   void Serve(uint64_t id);
   std::optional<wire::Kind> Grant(uint64_t id, Connection& connection, const Bytes& request);
-  std::optional<wire::Kind> GrantLocal(const OfferSpec& spec, const Connection& connection) const;
+  std::optional<wire::Kind> GrantLocal(const OfferSpec& spec, Connection& connection) const;
   std::optional<wire::Kind> StartSession(const OfferSpec& spec, uint64_t id,
                                          Connection& connection);
   void Close(uint64_t id);
@@ -104,6 +112,7 @@ class KeyService : public Resource {
   Fd tcp_socket_;
   size_t sessions_ = 0, max_sessions_ = 0;
   uint64_t last_id_;
+  Clock::time_point last_grant_, spin_until_;
   std::map<uint64_t, Entry> offers_;
   std::map<wire::Secret, uint64_t> offers_by_secret_;
   std::map<uint64_t, Connection> connections_;

@@ -35,6 +35,10 @@ enum class Kind : uint16_t {
   kAdmitted = 11,
   kConnected = 12,
   kHandshakeFailed = 13,  // The error text follows.
+  // The batches that follow some grants over a Unix socket.
+  kNextBatch = 14,
+  kBatch = 15,
+  kExportFailed = 16,  // The error text follows.
 };
 
 inline std::vector<uint8_t> Encode(Kind kind, const std::vector<uint8_t>& payload = {}) {

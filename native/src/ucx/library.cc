@@ -4,21 +4,19 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "core/library.h"
 #include "core/scope_exit.h"
 
 namespace memlane::ucp {
 namespace {
 
-Functions functions;
-std::atomic<bool> is_loaded{false};
+std::atomic<const Functions*> functions{nullptr};
 
 }  // namespace
 
 const Functions& Load(const std::string& path, const NamedValues& variables) {
   static std::mutex mutex;
   std::lock_guard lock(mutex);
-  if (is_loaded) return functions;
+  if (functions) return *functions;
 
   std::vector<const char*> added;
   const ScopeExit restore([&] {
@@ -30,16 +28,13 @@ const Functions& Load(const std::string& path, const NamedValues& variables) {
     CheckSystem("setenv", setenv(name.c_str(), value.c_str(), 0));
   }
 
-  const Library library(path);
-#define MEMLANE_REQUIRE(result, name, parameters) library.Require(#name, functions.name);
-  MEMLANE_UCP_FUNCTIONS(MEMLANE_REQUIRE)
-  is_loaded = true;
-  return functions;
+  functions = new Functions(path);
+  return *functions;
 }
 
 const Functions& Api() {
-  if (!is_loaded) throw Failure{"library", "LIBRARY_NOT_FOUND", "libucp has not been loaded"};
-  return functions;
+  if (!functions) throw Failure{"library", "LIBRARY_NOT_FOUND", "libucp has not been loaded"};
+  return *functions;
 }
 
 void Check(const char* call, Status status) {

@@ -4,16 +4,19 @@
 #include <utility>
 #include <vector>
 
+#include "core/library.h"
 #include "ucx/api.h"
 
 namespace memlane::ucp {
 
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
 
-struct Functions {
-#define MEMLANE_DECLARE(result, name, parameters) result(*name) parameters;
-  MEMLANE_UCP_FUNCTIONS(MEMLANE_DECLARE)
-#undef MEMLANE_DECLARE
+struct Functions : Library {
+  using Library::Library;
+
+#define MEMLANE_UCP_FUNCTION(result, name, parameters) \
+  result(*const name) parameters = Require(#name);
+  MEMLANE_UCP_FUNCTIONS(MEMLANE_UCP_FUNCTION)
 };
 
 // Loads libucp on the first call. UCX reads its global settings from the environment as it loads,

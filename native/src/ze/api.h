@@ -143,46 +143,47 @@ struct IpcHandle {
   X(ERROR_OVERLAPPING_REGIONS, 0x7800001a)                                                         \
   X(ERROR_UNKNOWN, 0x7ffffffe)
 
+// As X(name, version suffix, parameters), like CUDA's list. No function here has a suffix.
 #define MEMLANE_ZE_FUNCTIONS(X)                                                                    \
-  X(zeInit, (uint32_t))                                                                            \
-  X(zeDriverGet, (uint32_t*, DriverHandle*))                                                       \
-  X(zeDeviceGet, (DriverHandle, uint32_t*, DeviceHandle*))                                         \
-  X(zeDeviceGetProperties, (DeviceHandle, DeviceProperties*))                                      \
-  X(zeDevicePciGetPropertiesExt, (DeviceHandle, PciProperties*))                                   \
-  X(zeDeviceGetCommandQueueGroupProperties, (DeviceHandle, uint32_t*, GroupProperties*))           \
-  X(zeDeviceCanAccessPeer, (DeviceHandle, DeviceHandle, uint8_t*))                                 \
-  X(zeContextCreate, (DriverHandle, const ContextDescription*, ContextHandle*))                    \
-  X(zeContextDestroy, (ContextHandle))                                                             \
-  X(zeMemAllocDevice, (ContextHandle, const DeviceMemoryDescription*, size_t, size_t,              \
-                       DeviceHandle, void**))                                                      \
-  X(zeMemAllocHost, (ContextHandle, const HostMemoryDescription*, size_t, size_t, void**))         \
-  X(zeMemAllocShared, (ContextHandle, const DeviceMemoryDescription*,                              \
-                       const HostMemoryDescription*, size_t, size_t, DeviceHandle, void**))        \
-  X(zeMemFree, (ContextHandle, void*))                                                             \
-  X(zeMemGetAllocProperties, (ContextHandle, const void*, AllocationProperties*, DeviceHandle*))   \
-  X(zeMemGetAddressRange, (ContextHandle, const void*, void**, size_t*))                           \
-  X(zeMemGetIpcHandle, (ContextHandle, const void*, IpcHandle*))                                   \
-  X(zeMemOpenIpcHandle, (ContextHandle, DeviceHandle, IpcHandle, uint32_t, void**))                \
-  X(zeMemCloseIpcHandle, (ContextHandle, const void*))                                             \
-  X(zeCommandQueueCreate, (ContextHandle, DeviceHandle, const QueueDescription*, QueueHandle*))    \
-  X(zeCommandQueueDestroy, (QueueHandle))                                                          \
-  X(zeCommandQueueExecuteCommandLists, (QueueHandle, uint32_t, ListHandle*, FenceHandle))          \
-  X(zeCommandListCreate, (ContextHandle, DeviceHandle, const ListDescription*, ListHandle*))       \
-  X(zeCommandListDestroy, (ListHandle))                                                            \
-  X(zeCommandListClose, (ListHandle))                                                              \
-  X(zeCommandListAppendMemoryCopy, (ListHandle, void*, const void*, size_t, EventHandle, uint32_t, \
-                                    EventHandle*))                                                 \
-  X(zeCommandListAppendMemoryFill, (ListHandle, void*, const void*, size_t, size_t, EventHandle,   \
-                                    uint32_t, EventHandle*))                                       \
-  X(zeFenceCreate, (QueueHandle, const FenceDescription*, FenceHandle*))                           \
-  X(zeFenceDestroy, (FenceHandle))                                                                 \
-  X(zeFenceHostSynchronize, (FenceHandle, uint64_t))
+  X(zeInit, , (uint32_t))                                                                          \
+  X(zeDriverGet, , (uint32_t*, DriverHandle*))                                                     \
+  X(zeDeviceGet, , (DriverHandle, uint32_t*, DeviceHandle*))                                       \
+  X(zeDeviceGetProperties, , (DeviceHandle, DeviceProperties*))                                    \
+  X(zeDevicePciGetPropertiesExt, , (DeviceHandle, PciProperties*))                                 \
+  X(zeDeviceGetCommandQueueGroupProperties, , (DeviceHandle, uint32_t*, GroupProperties*))         \
+  X(zeDeviceCanAccessPeer, , (DeviceHandle, DeviceHandle, uint8_t*))                               \
+  X(zeContextCreate, , (DriverHandle, const ContextDescription*, ContextHandle*))                  \
+  X(zeContextDestroy, , (ContextHandle))                                                           \
+  X(zeMemAllocDevice, , (ContextHandle, const DeviceMemoryDescription*, size_t, size_t,            \
+                         DeviceHandle, void**))                                                    \
+  X(zeMemAllocHost, , (ContextHandle, const HostMemoryDescription*, size_t, size_t, void**))       \
+  X(zeMemAllocShared, , (ContextHandle, const DeviceMemoryDescription*,                            \
+                         const HostMemoryDescription*, size_t, size_t, DeviceHandle, void**))      \
+  X(zeMemFree, , (ContextHandle, void*))                                                           \
+  X(zeMemGetAllocProperties, , (ContextHandle, const void*, AllocationProperties*, DeviceHandle*)) \
+  X(zeMemGetAddressRange, , (ContextHandle, const void*, void**, size_t*))                         \
+  X(zeMemGetIpcHandle, , (ContextHandle, const void*, IpcHandle*))                                 \
+  X(zeMemOpenIpcHandle, , (ContextHandle, DeviceHandle, IpcHandle, uint32_t, void**))              \
+  X(zeMemCloseIpcHandle, , (ContextHandle, const void*))                                           \
+  X(zeCommandQueueCreate, , (ContextHandle, DeviceHandle, const QueueDescription*, QueueHandle*))  \
+  X(zeCommandQueueDestroy, , (QueueHandle))                                                        \
+  X(zeCommandQueueExecuteCommandLists, , (QueueHandle, uint32_t, ListHandle*, FenceHandle))        \
+  X(zeCommandListCreate, , (ContextHandle, DeviceHandle, const ListDescription*, ListHandle*))     \
+  X(zeCommandListDestroy, , (ListHandle))                                                          \
+  X(zeCommandListClose, , (ListHandle))                                                            \
+  X(zeCommandListAppendMemoryCopy, , (ListHandle, void*, const void*, size_t, EventHandle,         \
+                                      uint32_t, EventHandle*))                                     \
+  X(zeCommandListAppendMemoryFill, , (ListHandle, void*, const void*, size_t, size_t, EventHandle, \
+                                      uint32_t, EventHandle*))                                     \
+  X(zeFenceCreate, , (QueueHandle, const FenceDescription*, FenceHandle*))                         \
+  X(zeFenceDestroy, , (FenceHandle))                                                               \
+  X(zeFenceHostSynchronize, , (FenceHandle, uint64_t))
 
 // Functions of Level Zero 1.6, which the loader or the driver may lack.
 #define MEMLANE_ZE_OPTIONAL_FUNCTIONS(X)                                                           \
-  X(zeMemPutIpcHandle, (ContextHandle, IpcHandle))                                                 \
-  X(zeMemGetFileDescriptorFromIpcHandleExp, (ContextHandle, IpcHandle, uint64_t*))                 \
-  X(zeMemGetIpcHandleFromFileDescriptorExp, (ContextHandle, uint64_t, IpcHandle*))
+  X(zeMemPutIpcHandle, , (ContextHandle, IpcHandle))                                               \
+  X(zeMemGetFileDescriptorFromIpcHandleExp, , (ContextHandle, IpcHandle, uint64_t*))               \
+  X(zeMemGetIpcHandleFromFileDescriptorExp, , (ContextHandle, uint64_t, IpcHandle*))
 // clang-format on
 
 }  // namespace memlane::ze

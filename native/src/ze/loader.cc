@@ -2,8 +2,6 @@
 
 #include <cstdio>
 
-#include "core/library.h"
-
 namespace memlane::ze {
 namespace {
 
@@ -25,17 +23,8 @@ std::string NameOf(Result result) {
 
 bool IsLoaded() { return Library::IsLoaded(kLoaderName); }
 
-Functions Functions::Load() {
-  const Library library(kLoaderName);
-  Functions functions{};
-#define MEMLANE_REQUIRE(name, parameters) library.Require(#name, functions.name);
-#define MEMLANE_FIND(name, parameters) library.Find(#name, functions.name);
-  MEMLANE_ZE_FUNCTIONS(MEMLANE_REQUIRE)
-  MEMLANE_ZE_OPTIONAL_FUNCTIONS(MEMLANE_FIND)
-  if (const Result result = functions.zeInit(kInitGpuOnly)) {
-    throw functions.Describe("zeInit", result);
-  }
-  return functions;
+Functions::Functions() : Library(kLoaderName) {
+  if (const Result result = zeInit(kInitGpuOnly)) throw Describe("zeInit", result);
 }
 
 Failure Functions::Describe(const char* call, Result result) const {

@@ -23,6 +23,7 @@ describe('readConfig', () => {
       ucxLibrary: null,
       spinTime: 1,
       stagingBytes: 64 * 2 ** 20,
+      gpuStagingBytes: 512 * 2 ** 20,
     });
   });
 
@@ -67,6 +68,7 @@ describe('readConfig', () => {
     ['spinTime', 0.2, ['200us', '200µs', '200 usec', '0.2', '200000ns']],
     ['spinTime', 0, ['0', '0s']],
     ['stagingBytes', 2 ** 20, ['1m', '1MiB', '"1 MB"', '1048576']],
+    ['gpuStagingBytes', 2 ** 30, ['1g', '1 GiB', '"1024M"']],
     ['copyThreads', 64, ['64', ' 64 ']],
   ]) {
     it(`reads ${variableOf(option)}=${spellings[0]}`, () => {

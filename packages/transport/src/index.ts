@@ -28,7 +28,8 @@ export {
   type Sharing,
 } from './domain/ops.js';
 export { PackedList, type Run } from './domain/packed-list.js';
-export { Pairs, type Selection } from './domain/pairs.js';
+export { Pairs } from './domain/pairs.js';
+export type { Selection } from './domain/selection.js';
 export { MemHandles } from './keys/mem-handles.js';
 export { openDomains, type Domains, type UnavailableDomain } from './open-domains.js';
 

@@ -19,6 +19,8 @@ export const thresholds = {
    * 2.8 ms instead of 3.8 ms. At 35 MiB the two are equally fast.
    */
   minStreamedBytes: 32 * MiB,
+  /** A strided host copy of more pieces than this leaves the main thread, whatever its size. */
+  maxInlinePieces: 1024,
 
   /**
    * Pageable memory up to this size is staged by the main thread, in 29 µs instead of 52 µs. More
@@ -45,6 +47,21 @@ export const thresholds = {
    * copies of this size take 32 µs either way.
    */
   minDriverBytes: 4 * MiB,
+
+  /**
+   * The driver takes 0.5 µs of CPU time for each piece of a batch of DMAs, and this many go in one
+   * call, so that it prepares the next batch while one runs. 512 MiB in 32 KiB pieces then move at
+   * 51 GB/s, against 32 GB/s in one call.
+   */
+  dmaBatchPieces: 256,
+  /** DMAs of this mean size keep PCIe full, and a gather would add nothing. */
+  minFullSpeedDmaBytes: 128 * KiB,
+  /** DMAs of this mean size reach 30 GB/s, which is what a kernel gets beside a running model. */
+  minDmaBytes: 16 * KiB,
+  /** This many pieces take the driver 2 ms, which is how long a gather may wait for its time slice. */
+  maxUngatheredPieces: 4096,
+  /** A kernel moves this much over PCIe in 20 µs. Staging would not make it shorter. */
+  minGatheredBytes: MiB,
 
   /**
    * A segment up to this size is copied by a warp, and a longer one by thread blocks. At this size

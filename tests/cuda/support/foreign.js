@@ -84,25 +84,27 @@ export const onNumaNode = [3, 0];
 export const [read, readWrite] = [1, 3];
 
 /**
- * Reserves a range, and maps an allocation of one granule for each piece; `null` leaves a hole.
- * A piece has a `location`, `grants` of `[location, rights]`, and may be `shareable`.
+ * Reserves a range, and maps an allocation for each piece; `null` leaves a hole of one granule.
+ * A piece has a `size`, a `location`, `grants` of `[location, rights]`, and may be `shareable`:
+ * `true` for an fd, or a handle type.
  */
 export function virtual(pieces = [{}]) {
   cuda('cuInit', 0);
-  const size = pieces.length * granule;
-  const base = obtain('cuMemAddressReserve', size, 0, 0, 0);
-  afterTest(() => cuda('cuMemAddressFree', base, size));
+  const offsets = [0];
+  for (const piece of pieces) offsets.push(offsets.at(-1) + (piece?.size ?? granule));
+  const base = obtain('cuMemAddressReserve', offsets.at(-1), 0, 0, 0);
+  afterTest(() => cuda('cuMemAddressFree', base, offsets.at(-1)));
   pieces.forEach((piece, i) => {
     if (!piece) return;
     const { location = onGpu(0), grants = [[location, readWrite]], shareable = false } = piece;
-    const address = base + BigInt(i * granule);
+    const [address, size] = [base + BigInt(offsets[i]), offsets[i + 1] - offsets[i]];
     const properties = Int32Array.of(1, Number(shareable), ...location, 0, 0, 0, 0);
-    const handle = obtain('cuMemCreate', granule, properties, 0);
-    cuda('cuMemMap', address, granule, 0, handle, 0);
+    const handle = obtain('cuMemCreate', size, properties, 0);
+    cuda('cuMemMap', address, size, 0, handle, 0);
     cuda('cuMemRelease', handle);
-    afterTest(() => cuda('cuMemUnmap', address, granule));
+    afterTest(() => cuda('cuMemUnmap', address, size));
     for (const [user, rights] of grants) {
-      cuda('cuMemSetAccess', address, granule, Int32Array.of(...user, rights), 1);
+      cuda('cuMemSetAccess', address, size, Int32Array.of(...user, rights), 1);
     }
   });
   return base;

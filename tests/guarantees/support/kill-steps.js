@@ -36,6 +36,8 @@ const steps = {
   list(state, { context }, kind) {
     const mine = keep(state, context.allocate(1 << 20, kind));
     state.local = keep(state, context.createLocalMemList(mine.blocks(blockBytes, blocks)));
+    const halves = mine.tensor('uint8', [2, blocks.count, blockBytes / 2]).blocks(1);
+    state.strided = keep(state, context.createLocalMemList(halves));
     const theirs = state.memory.blocks(blockBytes, blocks);
     state.remote = keep(state, context.createRemoteMemList(theirs));
   },
@@ -43,7 +45,7 @@ const steps = {
   put: ({ local, remote, memory }, { context }) =>
     context.put(local, remote, { notify: memory.counter(requests) }),
 
-  get: ({ local, remote }, { context }) => context.get(local, remote),
+  get: ({ strided, remote }, { context }) => context.get(strided, remote),
 
   async answer({ memory }) {
     await memory.counter(requests).wait(1n);

@@ -40,6 +40,10 @@ const putting = (blockBytes) => (context, source, target) => {
   return (options) => context.put(local, remote, options);
 };
 
+/** Both sides are transposed, so each byte keeps its place. */
+const transposing = (context, ...sides) =>
+  copying(context, ...sides.map((side) => side.tensor('int32', [32, 32]).permute(1, 0)));
+
 function counting(use) {
   return async ({ context, kind }) => {
     const counter = context.allocate(8, kind).counter(0);
@@ -106,6 +110,7 @@ export const operations = {
   }),
   'put of a few blocks': transfer(4096, undefined, putting(1024)),
   'put of many blocks': transfer(4096, undefined, putting(8)),
+  'copy of a strided tensor': transfer(4096, undefined, transposing),
 
   "a list's address"({ context, kind }) {
     const list = context.createLocalMemList([context.allocate(4096, kind)]);

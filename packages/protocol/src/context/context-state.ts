@@ -61,7 +61,7 @@ export class ContextState extends Resource {
     this.#builtIn = openBuiltIn(settings, named, isOwn);
     this.#own = own.filter(({ name }) => named?.includes(name) ?? true);
     this.#ownNames = new Set(own.map(({ name }) => name));
-    this.keys = new KeyService(this.config.socketDir);
+    this.keys = new KeyService(this.config.socketDir, this.config.spinTime);
 
     this.defer(() => this.#builtIn?.release());
     this.defer(() => {

@@ -95,7 +95,7 @@ export class Context extends ResourceHandle {
       this.live(),
       key,
       options,
-      ({ mapping, tenancy }) => new Memory(this, mapping, tenancy, options?.strict),
+      (opened) => new Memory(this, opened.mapping, opened, options?.strict),
     );
   }
 
@@ -113,13 +113,13 @@ export class Context extends ResourceHandle {
     return asPromise(() => copy(this.live(), source, target, options));
   }
 
-  createLocalMemList(regions: readonly MemListItem[] | Blocks): MemList {
+  createLocalMemList(regions: readonly MemListItem[] | Blocks<unknown>): MemList {
     this.live();
     return new MemList(this, 'local', regions);
   }
 
   /** A remote list may span several owners, and may have `null` gaps. */
-  createRemoteMemList(regions: readonly (MemListItem | null)[] | Blocks): MemList {
+  createRemoteMemList(regions: readonly (MemListItem | null)[] | Blocks<unknown>): MemList {
     this.live();
     return new MemList(this, 'remote', regions);
   }

@@ -1,4 +1,5 @@
 import { Mapping, PackedList } from '@memlane/transport';
+import { StridedList } from '@memlane/transport/internal';
 import type { ContextState } from './context-state.js';
 
 /** What is alive now. Memory that was released still counts while a list or a transfer holds it. */
@@ -25,7 +26,7 @@ export function takeStats({ resources, keys }: ContextState): Stats {
   const memory = resources.alive(Mapping);
   const own = memory.filter(({ origin }) => origin !== 'opened');
   const opened = memory.filter(({ origin }) => origin === 'opened');
-  const lists = resources.alive(PackedList);
+  const lists = [...resources.alive(PackedList), ...resources.alive(StridedList)];
   const { offers } = keys;
   const importers = offers.map((offer) => offer.importers);
   return {

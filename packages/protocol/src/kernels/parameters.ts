@@ -57,7 +57,7 @@ const pointer: ParameterCodec = {
 const list: ParameterCodec = {
   size: 8,
   lower(name, value) {
-    if (value instanceof MemList) return value.live();
+    if (value instanceof MemList) return value.packed;
     throw invalidValue(name, 'a MemList', value);
   },
 };

@@ -1,5 +1,7 @@
+import { inspect } from 'node:util';
 import { checkOptions, checkSize, MemlaneError } from '@memlane/topology';
 import type { Run } from '@memlane/transport';
+import { Stack } from '@memlane/transport/internal';
 import type { Memory } from './memory.js';
 import type { Region } from './region.js';
 
@@ -12,17 +14,14 @@ export interface BlocksOptions {
   readonly count?: number | undefined;
 }
 
-/** Equal regions of one memory, evenly spaced. */
-export class Blocks implements Iterable<Region> {
-  readonly #memory: Memory;
-  readonly #run: Run;
+/** Equal blocks, evenly spaced, without an object for each. `Block` is what `at` returns. */
+export class Blocks<Block = Region> implements Iterable<Block> {
+  readonly #stack: Stack;
+  readonly #isStrided: boolean;
+  readonly #blockAt: (index: number) => Block;
 
   /** @internal */
-  static create(memory: Memory, byteLength: number, options?: BlocksOptions): Blocks {
-    return new Blocks(memory, byteLength, options);
-  }
-
-  private constructor(memory: Memory, byteLength: number, options: BlocksOptions = {}) {
+  static ofMemory(memory: Memory, byteLength: number, options: BlocksOptions = {}): Blocks {
     const mapping = memory.live();
     checkSize('byteLength', byteLength, 1);
     checkOptions('blocks', options, ['offset', 'stride', 'count']);
@@ -37,29 +36,55 @@ export class Blocks implements Iterable<Region> {
           `${stride} apart from offset ${offset}, not ${count}`,
       );
     }
-    this.#memory = memory;
-    this.#run = { mapping, offset, byteLength, stride, count };
+    const stack = Stack.ofRun({ mapping, offset, byteLength, stride, count });
+    return new Blocks(stack, false, (index) => memory.region(offset + index * stride, byteLength));
+  }
+
+  /** @internal */
+  static ofStack<Block>(stack: Stack, blockAt: (index: number) => Block): Blocks<Block> {
+    return new Blocks(stack, true, blockAt);
+  }
+
+  private constructor(stack: Stack, isStrided: boolean, blockAt: (index: number) => Block) {
+    this.#stack = stack;
+    this.#isStrided = isStrided;
+    this.#blockAt = blockAt;
   }
 
   /** The number of blocks. */
   get length(): number {
-    return this.#run.count;
+    return this.#stack.count;
+  }
+
+  /** The bytes of one block. */
+  get blockBytes(): number {
+    return this.#stack.byteLength;
   }
 
   /** @internal */
-  get run(): Run {
-    this.#memory.live();
-    return this.#run;
+  get stack(): Stack {
+    for (const mapping of this.#stack.mappings) mapping.checkNotReleased();
+    return this.#stack;
   }
 
-  at(index: number): Region {
-    const { offset, stride, byteLength, count } = this.#run;
-    if (checkSize('index', index) < count)
-      return this.#memory.region(offset + index * stride, byteLength);
-    throw new MemlaneError('OUT_OF_RANGE', `index is ${index}, but there are ${count} blocks`);
+  /** Only those of `Memory.blocks` have one. @internal */
+  get run(): Run | undefined {
+    return this.#isStrided ? undefined : this.stack.toRun();
   }
 
-  *[Symbol.iterator](): Iterator<Region> {
+  at(index: number): Block {
+    const { length } = this;
+    if (checkSize('index', index) < length) return this.#blockAt(index);
+    throw new MemlaneError('OUT_OF_RANGE', `index is ${index}, but there are ${length} blocks`);
+  }
+
+  *[Symbol.iterator](): Iterator<Block> {
     for (let index = 0; index < this.length; index++) yield this.at(index);
+  }
+
+  /** @internal */
+  [inspect.custom](): string {
+    const { length, blockBytes } = this;
+    return `Blocks ${inspect({ length, blockBytes })}`;
   }
 }

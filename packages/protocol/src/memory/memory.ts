@@ -1,9 +1,13 @@
 import { inspect } from 'node:util';
 import { checkSize, type MemoryType, type SysDevice } from '@memlane/topology';
-import type { Access, Extent, Mapping, OwnerConnection, RawHandle } from '@memlane/transport';
+import type { Access, Extent, Mapping, Opened, RawHandle } from '@memlane/transport';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
 import { revoke, share, type ShareOptions } from '../keys/sharing.js';
+import { describedTensor } from '../tensors/description.js';
+import type { DType } from '../tensors/dtypes.js';
+import type { TensorOptions } from '../tensors/geometry.js';
+import { Tensor } from '../tensors/tensor.js';
 import { Blocks, type BlocksOptions } from './blocks.js';
 import { Counter } from './counter.js';
 import { Owner } from './owner.js';
@@ -24,17 +28,19 @@ export class Memory extends ResourceHandle {
   readonly #extent: Extent;
   readonly #owner: Owner;
   readonly #isStrict: boolean;
+  readonly #description: unknown;
   #buffer: ArrayBuffer | undefined;
 
   /** @internal */
-  constructor(context: Context, mapping: Mapping, connection?: OwnerConnection, isStrict = false) {
+  constructor(context: Context, mapping: Mapping, opened?: Opened, isStrict = false) {
     super(
       context.resource.resources.add(mapping),
       mapping.origin === 'registered' ? 0 : mapping.byteLength,
     );
     this.#context = context;
     this.#extent = { mapping, offset: 0, byteLength: mapping.byteLength };
-    this.#owner = new Owner(connection);
+    this.#owner = new Owner(opened?.tenancy);
+    this.#description = opened?.tensor;
     this.#isStrict = isStrict;
   }
 
@@ -120,7 +126,16 @@ export class Memory extends ResourceHandle {
 
   /** Many equal regions for a mem list, without an object for each. */
   blocks(byteLength: number, options?: BlocksOptions): Blocks {
-    return Blocks.create(this, byteLength, options);
+    return Blocks.ofMemory(this, byteLength, options);
+  }
+
+  /** A view of its bytes as elements of a type and a shape. */
+  tensor<D extends DType>(dtype: D, shape: readonly number[], options?: TensorOptions): Tensor<D>;
+  /** The tensor that the key was made from, with its dtype, shape and strides. */
+  tensor(): Tensor;
+  tensor(...args: [] | [DType, readonly number[], (TensorOptions | undefined)?]): Tensor {
+    if (args.length === 0) return describedTensor(this, this.#description);
+    return Tensor.create(this, this.extent, ...args);
   }
 
   /** The 8 aligned bytes at `offset`, as an unsigned counter. */

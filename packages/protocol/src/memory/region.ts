@@ -1,5 +1,8 @@
 import { inspect } from 'node:util';
 import type { Extent } from '@memlane/transport';
+import type { DType } from '../tensors/dtypes.js';
+import type { TensorOptions } from '../tensors/geometry.js';
+import { Tensor } from '../tensors/tensor.js';
 import type { Memory } from './memory.js';
 
 /** A range of a `Memory`. It keeps the memory reachable, and is valid until that is released. */
@@ -29,6 +32,11 @@ export abstract class View {
   get address(): bigint | null {
     const { address } = this.#memory;
     return address === null ? null : address + BigInt(this.offset);
+  }
+
+  /** A view of its bytes as elements of a type and a shape. */
+  tensor<D extends DType>(dtype: D, shape: readonly number[], options?: TensorOptions): Tensor<D> {
+    return Tensor.create(this.memory, this.extent, dtype, shape, options);
   }
 
   /** @internal */

@@ -3,7 +3,6 @@ import {
   checkChoice,
   checkFunction,
   checkOptions,
-  checkSignal,
   checkSize,
   checkUint64,
   MemlaneError,
@@ -22,7 +21,7 @@ import {
   type PointerInfo,
 } from '@memlane/transport';
 import {
-  allocationMethods,
+  checkAllocateArguments,
   checkInside,
   queueMicrotask,
   requireOps,
@@ -42,8 +41,7 @@ export function allocate(
   byteLength: number,
   options: AllocateOptions = {},
 ): Mapping {
-  checkSize('byteLength', byteLength, 1);
-  checkOptions('allocate', options, ['type', 'device', 'method']);
+  checkAllocateArguments('allocate', byteLength, options);
   const { allocator, resolved } = chooseAllocator(state, options);
   return allocator.allocate(byteLength, resolved);
 }
@@ -55,11 +53,10 @@ export async function allocateAsync<T>(
   options: AllocateAsyncOptions = {},
   adopt: (mapping: Mapping) => T,
 ): Promise<T> {
-  checkSize('byteLength', byteLength, 1);
-  checkOptions('allocateAsync', options, ['type', 'device', 'method', 'signal']);
+  checkAllocateArguments('allocateAsync', byteLength, options);
   const { allocator, resolved } = chooseAllocator(state, options);
   const { signal } = options;
-  if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
+  signal?.throwIfAborted();
   if (!allocator.allocateAsync) return adopt(allocator.allocate(byteLength, resolved));
 
   const allocating = allocator.allocateAsync(byteLength, { ...resolved, signal });
@@ -83,7 +80,6 @@ function chooseAllocator(
   const offered = state.openedDomains.flatMap(({ capabilities }) => capabilities.allocates);
   if (type !== undefined) checkChoice('type', type, [...new Set([...memoryTypes, ...offered])]);
   if (device !== undefined) systemTopology().checkDevice('device', device);
-  if (method !== undefined) checkChoice('method', method, allocationMethods);
 
   const allocator = allocatorOf(state, type, device ?? null);
   const chosen = type ?? allocator.types[0];

@@ -1,23 +1,36 @@
 // Checks the arguments of copy, put and get, and converts them to the transport's types.
-import { checkOptions, checkSignal, invalidValue, MemlaneError } from '@memlane/topology';
+import {
+  checkBoolean,
+  checkOptions,
+  checkSignal,
+  invalidValue,
+  MemlaneError,
+} from '@memlane/topology';
 import type * as transport from '@memlane/transport';
-import { Pairs, type Selection, type Side } from '@memlane/transport';
+import { PackedList, Pairs, type Mapping, type Selection, type Side } from '@memlane/transport';
 import {
   checkCopy,
   checkNotify,
   mappingOf,
+  pairsOfCopy,
   routeCopy,
   routeList,
+  routeStrided,
+  Stack,
+  StridedPairs,
   whileUsing,
+  withErrorMapping,
+  type AnyList,
 } from '@memlane/transport/internal';
 import type { ContextState } from '../context/context-state.js';
 import { afterStream, type StreamLike } from '../kernels/stream.js';
 import { Counter } from '../memory/counter.js';
 import { Memory, memoryOfBuffer } from '../memory/memory.js';
 import { View, type Region } from '../memory/region.js';
+import { Tensor } from '../tensors/tensor.js';
 import { MemList, type MemListKind } from './mem-list.js';
 
-export type Copyable = Memory | Region | ArrayBufferView;
+export type Copyable = Memory | Region | Tensor | ArrayBufferView;
 
 export interface TransferOptions {
   /** Is incremented once the bytes are visible, and never if the transfer failed. */
@@ -26,6 +39,8 @@ export interface TransferOptions {
   readonly stream?: StreamLike | undefined;
   /** Cancels the transfer if it has not been launched. */
   readonly signal?: AbortSignal | undefined;
+  /** `false` forbids GPU kernels, which take time from a model that runs on the GPU. */
+  readonly kernels?: boolean | undefined;
 }
 
 export interface ListTransferOptions extends TransferOptions {
@@ -34,7 +49,7 @@ export interface ListTransferOptions extends TransferOptions {
   readonly remoteIndices?: Uint32Array | undefined;
 }
 
-const copyOptions = ['notify', 'stream', 'signal'];
+const copyOptions = ['notify', 'stream', 'signal', 'kernels'];
 const listOptions = [...copyOptions, 'localIndices', 'remoteIndices'];
 const noOptions: transport.TransferOptions = {};
 
@@ -45,17 +60,19 @@ function lower(
 ): transport.TransferOptions {
   if (options === undefined) return noOptions;
   checkOptions(call, options, known);
-  const { notify, signal } = options;
+  const { notify, signal, kernels } = options;
+  if (kernels !== undefined) checkBoolean('kernels', kernels);
   if (notify !== undefined && !(notify instanceof Counter))
     throw invalidValue('notify', 'a Counter', notify);
   if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
-  return { notify: notify?.extent, signal };
+  return { notify: notify?.extent, signal, kernels };
 }
 
-function sideOf(name: 'source' | 'target', side: unknown): Side {
+function sideOf(name: 'source' | 'target', side: unknown): Side | Stack {
   if (side instanceof View || side instanceof Memory) return side.extent;
+  if (side instanceof Tensor) return side.stack.toRun() ?? side.stack;
   if (!ArrayBuffer.isView(side))
-    throw invalidValue(name, 'a Memory, a Region or an ArrayBufferView', side);
+    throw invalidValue(name, 'a Memory, a Region, a Tensor or an ArrayBufferView', side);
   // A view of memlane's host memory is treated as that memory, which a GPU reaches without staging.
   const mapping = memoryOfBuffer(side.buffer)?.live();
   // A view of read-only memory is copy-on-write, and may hold the user's own stores: read the view.
@@ -74,21 +91,53 @@ export function copy(
   const lowered = lower('copy', options, copyOptions);
   const stream = options?.stream;
   const viewed = ArrayBuffer.isView(from) ? memoryOfBuffer(from.buffer)?.resource : undefined;
+  if (from instanceof Stack || to instanceof Stack)
+    return copyStrided(state, from, to, lowered, stream, viewed);
   if (stream === undefined && !viewed) return routeCopy(from, to, lowered, state.hostDomain);
 
   checkCopy(from, to);
-  const held = [viewed, mappingOf(from), mappingOf(to), checkNotify(lowered)];
-  const start = (): Promise<void> => routeCopy(from, to, lowered, state.hostDomain);
+  return startAfter(state, stream, lowered, [viewed, mappingOf(from), mappingOf(to)], () =>
+    routeCopy(from, to, lowered, state.hostDomain),
+  );
+}
+
+/** @param viewed The read-only memory of which `source` is a copy-on-write view, if it is one. */
+async function copyStrided(
+  state: ContextState,
+  source: Side | Stack,
+  target: Side | Stack,
+  options: transport.TransferOptions,
+  stream: StreamLike | undefined,
+  viewed: Mapping | undefined,
+): Promise<void> {
+  // A driver may pin any host memory that it is given, which would cut such a view off its owner.
+  const snapshot = viewed && withErrorMapping(() => Buffer.allocUnsafeSlow(source.byteLength));
+  using pairs = pairsOfCopy(snapshot ?? source, target, state.hostDomain);
+  await startAfter(state, stream, options, [viewed, ...pairs.mappings], async () => {
+    if (snapshot) await routeCopy(source as Side, snapshot, {}, state.hostDomain);
+    await routeStrided(pairs, options);
+  });
+}
+
+/** Starts a transfer after the stream's work, if there is a stream, and holds `memory` until it ends. */
+function startAfter(
+  state: ContextState,
+  stream: StreamLike | undefined,
+  options: transport.TransferOptions,
+  memory: readonly (Mapping | undefined)[],
+  start: () => Promise<void>,
+): Promise<void> {
+  const held = [...memory, checkNotify(options)];
   return stream === undefined
     ? whileUsing(held, start)
-    : afterStream(state, { stream, signal: lowered.signal }, held, start);
+    : afterStream(state, { stream, signal: options.signal }, held, start);
 }
 
 function selectionOf(
   kind: MemListKind,
   list: unknown,
   indices: Uint32Array | undefined,
-): Selection {
+): Selection<AnyList> {
   if (!(list instanceof MemList)) throw invalidValue(kind, 'a MemList', list);
   if (list.kind === kind) return { list: list.live(), indices, name: kind };
   throw new MemlaneError(
@@ -108,19 +157,27 @@ export async function moveList(
   const localSide = selectionOf('local', local, options?.localIndices);
   const remoteSide = selectionOf('remote', remote, options?.remoteIndices);
   const stream = options?.stream;
+  const [source, target] = call === 'put' ? [localSide, remoteSide] : [remoteSide, localSide];
   const pairs =
-    call === 'put' ? new Pairs(localSide, remoteSide) : new Pairs(remoteSide, localSide);
+    isPacked(source) && isPacked(target)
+      ? new Pairs(source, target)
+      : new StridedPairs(source, target);
   try {
-    const start = (): Promise<void> => routeList(pairs, lowered);
-    await (stream === undefined
-      ? start()
-      : afterStream(
-          state,
-          { stream, signal: lowered.signal },
-          [...pairs.source.mappings, ...pairs.target.mappings, checkNotify(lowered)],
-          start,
-        ));
+    const start = (): Promise<void> =>
+      pairs instanceof Pairs ? routeList(pairs, lowered) : routeStrided(pairs, lowered);
+    if (stream === undefined) await start();
+    else
+      await startAfter(
+        state,
+        stream,
+        lowered,
+        [...pairs.source.mappings, ...pairs.target.mappings],
+        start,
+      );
   } finally {
     pairs.release();
   }
 }
+
+const isPacked = (selection: Selection<AnyList>): selection is Selection =>
+  selection.list instanceof PackedList;

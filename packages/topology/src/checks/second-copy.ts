@@ -19,6 +19,7 @@ const checkedClasses = new Map([
   ['Region', { word: /\bRegion\b/, member: 'extent' }],
   ['Stream', { word: /\bStream\b/, member: 'synchronize' }],
   ['SysDevice', { word: /\bSysDevice\b/, member: 'toJSON' }],
+  ['Tensor', { word: /\bTensor\b/, member: 'stack' }],
 ]);
 
 /** Reads an own data property. It never calls a getter or a proxy trap. */

@@ -20,6 +20,8 @@ export interface Config {
   readonly spinTime: number;
   /** The maximum pinned memory per GPU for staging pageable buffers, in bytes. */
   readonly stagingBytes: number;
+  /** The maximum GPU memory per GPU for gathering scattered pieces before a DMA, in bytes. */
+  readonly gpuStagingBytes: number;
   /** How many threads copy host memory. */
   readonly copyThreads: number;
 }
@@ -80,14 +82,22 @@ export const declarations: { readonly [Option in keyof Config]: Declaration<Conf
     type: time(0),
     default: '1ms',
     help:
-      'How long the event loop polls a transfer or a wait before handing it to a background ' +
-      'thread. 0 disables this polling.',
+      'The longest that the event loop polls a transfer, a wait or an open before it sleeps. It ' +
+      'polls less while the CPU is contended or the loop is busy. 0 disables this polling.',
   },
   stagingBytes: {
     variable: 'MEMLANE_STAGING_BYTES',
     type: size(1 << 20),
     default: '64MiB',
     help: 'The maximum pinned memory per GPU for staging pageable buffers.',
+  },
+  gpuStagingBytes: {
+    variable: 'MEMLANE_GPU_STAGING_BYTES',
+    type: size(0),
+    default: '512MiB',
+    help:
+      'The maximum GPU memory per GPU in which scattered pieces are packed to cross PCIe. It is ' +
+      'taken when needed, and freed after a second without use. Less than 2 MiB turns it off.',
   },
   copyThreads: {
     variable: 'MEMLANE_COPY_THREADS',

@@ -15,6 +15,10 @@ export class Fifo<T> {
     this.#last = link;
   }
 
+  peek(): T | undefined {
+    return this.#first?.item;
+  }
+
   shift(): T | undefined {
     const first = this.#first;
     this.#first = first?.next;

@@ -6,11 +6,11 @@ import { Segments } from './segments.js';
 
 /** Copies host memory: small copies inline, and large ones on other threads. */
 export class HostCopier {
-  readonly #threads: number;
+  readonly threads: number;
   readonly #slots: Semaphore;
 
   constructor(threads: number) {
-    this.#threads = threads;
+    this.threads = threads;
     this.#slots = new Semaphore(threads);
   }
 
@@ -20,13 +20,18 @@ export class HostCopier {
       return yieldIfDue();
     }
     const parts = Math.min(
-      this.#threads,
+      this.threads,
       Math.ceil(segments.byteLength / thresholds.minBytesPerThread),
     );
     const streams = segments.count > 1 && segments.byteLength >= thresholds.minStreamedBytes;
     const copy = (part: Float64Array): Promise<void> =>
       streams ? addon.streamSegmentsAsync(part) : addon.copySegmentsAsync(part);
     return allCompleted(split(segments, parts).map((part) => this.#slots.run(() => copy(part))));
+  }
+
+  /** Runs `copy`, which occupies one thread, when one of the `threads` is free. */
+  withThread(copy: () => Promise<void>): Promise<void> {
+    return this.#slots.run(copy);
   }
 
   copyOnOneThread(source: number, target: number, byteLength: number): Promise<void> {

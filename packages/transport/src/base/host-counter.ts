@@ -1,7 +1,7 @@
 import type { Watch } from '@memlane/native';
 import { addon } from './addon.js';
 import type { CounterListener } from './counter-watch.js';
-import { startPolling, type Cancel } from './polling.js';
+import { maySpin, startPolling, type Cancel } from './polling.js';
 import { performance } from './timers.js';
 
 /**
@@ -33,7 +33,7 @@ export function watchHostCounter(
       reached(value);
       return false;
     }
-    if (now < sleepAt) return true;
+    if (maySpin(now, sleepAt)) return true;
     try {
       watch = addon.watchCounter(address, atLeast, reached);
       addon.keepAlive(watch, true);

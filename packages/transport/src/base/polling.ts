@@ -1,6 +1,8 @@
 // Waking a sleeping thread takes 50 to 150 µs, longer than most transfers. So work that should
 // complete soon is first polled, once in each turn of the event loop, which stays responsive.
+import { addon } from './addon.js';
 import type { Completion } from './promises.js';
+import { SpinBudget } from './spin-budget.js';
 import { performance, setImmediate } from './timers.js';
 
 /** Polls once, given the time in milliseconds. Returns whether to poll again in the next turn. */
@@ -16,19 +18,46 @@ let polls: Poll[] = [];
  */
 const maxTurnPollTime = 0.01;
 
+const budget = new SpinBudget();
+/** When the previous turn ended, if no poll has ended since. */
+let lastIdleTurn: number | undefined;
+
+/** Whether a poll should continue, rather than leave the wait to a thread or to `epoll`. */
+export const maySpin = (now: number, sleepAt: number): boolean =>
+  now < sleepAt && budget.allows(now);
+
 function pollAll(): void {
   const due = polls;
+  const idleSince = lastIdleTurn;
   let now = performance.now();
   polls = [];
+  lastIdleTurn = undefined;
   if (due.length === 1) {
     for (const end = now + maxTurnPollTime; now < end; now = performance.now())
       if (!due[0](now)) return;
   }
-  for (const poll of due) if (poll(now)) startPolling(poll);
+  let isIdle = true;
+  for (const poll of due) {
+    if (poll(now)) startPolling(poll);
+    else isIdle = false;
+  }
+  if (!isIdle) return;
+
+  // Linux often queues a woken thread on its waker's CPU, so the awaited one may be waiting here.
+  if (budget.allows(now)) addon.yieldCpu();
+  lastIdleTurn = performance.now();
+  budget.recordTurn(lastIdleTurn - (idleSince ?? now), lastIdleTurn);
 }
 
 export function startPolling(poll: Poll): void {
   if (polls.push(poll) === 1) setImmediate(pollAll);
+}
+
+/** Keeps the event loop from sleeping while `isPending`, for up to `spinTime` milliseconds. */
+export function spinWhile(isPending: () => boolean, spinTime: number): void {
+  const start = performance.now();
+  const sleepAt = start + spinTime;
+  if (maySpin(start, sleepAt)) startPolling((now) => isPending() && maySpin(now, sleepAt));
 }
 
 /** Milliseconds for which operations that complete synchronously may starve the event loop. */

@@ -40,21 +40,50 @@ export function allCompleted(completions: readonly Completion[]): Completion {
   });
 }
 
+/** Operations that were started one by one, and must all end before their failure is reported. */
+export class Outstanding {
+  hasFailed = false;
+  readonly #operations: Promise<void>[] = [];
+
+  add(operation: Promise<void>): void {
+    operation.catch(() => (this.hasFailed = true));
+    this.#operations.push(operation);
+  }
+
+  completed(): Completion {
+    return allCompleted(this.#operations);
+  }
+}
+
 /** Runs `task` for 0 to `count - 1`, `width` at a time. After a failure it starts no more. */
-export async function inParallel(
+export function inParallel(
   count: number,
   width: number,
   task: (index: number) => Promise<void>,
 ): Promise<void> {
   let next = 0;
+  return repeatInParallel(
+    Math.min(count, width),
+    () => next === count,
+    () => task(next++),
+  );
+}
+
+/** Runs `task` again and again until `isDone`, `width` at a time. After a failure it starts no more. */
+export async function repeatInParallel(
+  width: number,
+  isDone: () => boolean,
+  task: () => Promise<void>,
+): Promise<void> {
+  let hasEnded = false;
   const work = async (): Promise<void> => {
     try {
-      while (next < count) await task(next++);
+      while (!hasEnded && !isDone()) await task();
     } finally {
-      next = count;
+      hasEnded = true;
     }
   };
-  await allCompleted(Array.from({ length: Math.min(count, width) }, work));
+  await allCompleted(Array.from({ length: width }, work));
 }
 
 /** Lets a fixed number of tasks run at once, and the others in order of arrival. */

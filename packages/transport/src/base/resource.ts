@@ -221,3 +221,18 @@ export async function whileUsing<T>(
     while (begun > 0) resources[--begun]?.endUse();
   }
 }
+
+/** Like `releaseOnError`, for a step that may be asynchronous. It rejects only after the cleanups. */
+export async function releaseOnRejection<T extends Resource>(
+  resource: T,
+  step: () => unknown,
+): Promise<T> {
+  try {
+    await step();
+    return resource;
+  } catch (error) {
+    resource.release();
+    await resource.released;
+    throw error;
+  }
+}

@@ -7,6 +7,7 @@ import { copy, copyList } from './base/transfers.js';
 import { CudaCompute } from './compute/compute.js';
 import { cudaAllocator, cudaTypes } from './copy/allocator.js';
 import { cudaIpcOps } from './ipc/ops.js';
+import { copyStrided } from './strided/transfers.js';
 
 /** NVIDIA GPUs: the `cuda_copy` and `cuda_ipc` domains. */
 export const cudaComponent = gpuComponent({
@@ -18,10 +19,12 @@ export const cudaComponent = gpuComponent({
     allocator: cudaAllocator(domain, gpus),
     compute: new CudaCompute(gpus),
     nativeAccess: cudaNativeAccess,
+    copyStrided,
   }),
   ipcOps: (domain, gpus, config) => ({
     ...cudaIpcOps(domain, gpus, config),
     nativeAccess: cudaNativeAccess,
+    copyStrided,
   }),
   counters: cudaCounters,
   copy,

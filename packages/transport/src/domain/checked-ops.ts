@@ -9,8 +9,8 @@ import {
 } from '@memlane/topology';
 import { watchWhileHolding } from '../base/counter-watch.js';
 import { yieldIfDue } from '../base/polling.js';
-import { whileUsing } from '../base/resource.js';
-import type { AllocateOptions, AllocationMethod } from './contract.js';
+import { releaseOnRejection, whileUsing } from '../base/resource.js';
+import type { AllocateAsyncOptions, AllocateOptions, AllocationMethod } from './contract.js';
 import { checkCounter, type Extent } from './extent.js';
 import type { Mapping } from './mapping.js';
 import type { MemoryDomain } from './memory-domain.js';
@@ -24,13 +24,30 @@ export interface CountersDeclaration extends Counters {
   supports?(mapping: Mapping): boolean;
 }
 
-export const allocationMethods: readonly AllocationMethod[] = ['vmm', 'legacy', 'fabric'];
+const allocationMethods: readonly AllocationMethod[] = ['vmm', 'legacy', 'fabric'];
+
+const allocateOptions = {
+  allocate: ['type', 'device', 'method'],
+  allocateAsync: ['type', 'device', 'method', 'signal'],
+} as const;
+
+/**
+ * The checks that need no domain. A context makes them too, since it reads the options to choose a
+ * domain, and a domain of the flat contract may check nothing.
+ */
+export function checkAllocateArguments(
+  call: keyof typeof allocateOptions,
+  byteLength: number,
+  options: AllocateAsyncOptions,
+): void {
+  checkSize('byteLength', byteLength, 1);
+  checkOptions(call, options, allocateOptions[call]);
+  if (options.method !== undefined) checkChoice('method', options.method, allocationMethods);
+  if (options.signal !== undefined) checkSignal('signal', options.signal);
+}
 
 export function checkedAllocator(domain: MemoryDomain, own: AllocatorDeclaration): Allocator {
-  function check(byteLength: number, { type, device, method }: AllocateOptions): AllocateOptions {
-    domain.checkNotReleased();
-    checkSize('byteLength', byteLength, 1);
-    if (method !== undefined) checkChoice('method', method, allocationMethods);
+  function withType({ type, device, method }: AllocateOptions): AllocateOptions {
     return { type: checkChoice('type', type ?? own.types[0], own.types), device, method };
   }
 
@@ -38,23 +55,25 @@ export function checkedAllocator(domain: MemoryDomain, own: AllocatorDeclaration
     types: own.types,
 
     allocate(byteLength, options = {}) {
-      checkOptions('allocate', options, ['type', 'device', 'method']);
-      return own.allocate(byteLength, check(byteLength, options));
+      domain.checkNotReleased();
+      checkAllocateArguments('allocate', byteLength, options);
+      return own.allocate(byteLength, withType(options));
     },
 
     async allocateAsync(byteLength, options = {}) {
-      checkOptions('allocateAsync', options, ['type', 'device', 'method', 'signal']);
-      const checked = check(byteLength, options);
+      domain.checkNotReleased();
+      checkAllocateArguments('allocateAsync', byteLength, options);
+      const checked = withType(options);
       const { signal } = options;
-      if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
+      signal?.throwIfAborted();
       return whileUsing([domain], async () => {
         const mapping = own.allocateAsync
           ? await own.allocateAsync(byteLength, { ...checked, signal })
           : own.allocate(byteLength, checked);
-        if (!signal?.aborted && !domain.isReleased) return mapping;
-        mapping.release();
-        await mapping.released;
-        throw signal?.aborted ? signal.reason : domain.releasedError();
+        return releaseOnRejection(mapping, () => {
+          signal?.throwIfAborted();
+          domain.checkNotReleased();
+        });
       });
     },
 

@@ -1,5 +1,5 @@
 // The arguments and results of a memory domain's operations.
-import type { Fd } from '@memlane/native';
+import type { Batches, Fd, Message } from '@memlane/native';
 import type { MemoryType, SysDevice } from '@memlane/topology';
 import type { Extent } from './extent.js';
 import type { Access, Mapping } from './mapping.js';
@@ -63,6 +63,10 @@ export interface PackedKey {
    * File descriptors. The packed mapping owns them, and `unpackKey` may use them until it settles.
    */
   readonly descriptors: readonly Fd[];
+  /** @internal In the owner: what does not fit in the grant. The packed mapping owns it. */
+  readonly batches?: Batches | undefined;
+  /** @internal In the importer: requests the next batch. Its fds last as `descriptors` do. */
+  readonly nextBatch?: () => Promise<Message>;
 }
 
 export interface TransferOptions {
@@ -70,6 +74,8 @@ export interface TransferOptions {
   readonly notify?: Extent | undefined;
   /** Cancels the transfer if it has not been launched. */
   readonly signal?: AbortSignal | undefined;
+  /** If `false`, the transfer must not launch a GPU kernel. */
+  readonly kernels?: boolean | undefined;
 }
 
 /** A driver's own IPC handle, and where in its allocation the memory starts. */

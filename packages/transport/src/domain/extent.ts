@@ -41,7 +41,7 @@ export function checkCounter(counter: Extent): void {
   throw new MemlaneError('INVALID_PARAM', message);
 }
 
-function checkSide(name: string, side: Side): void {
+export function checkSide(name: string, side: Side): void {
   if (!isView(side)) {
     checkExtent(name, side);
   } else if ((side.buffer as { resizable?: boolean }).resizable) {
@@ -80,17 +80,22 @@ function overlap(source: Side, target: Side): boolean {
 export function checkCopy(source: Side, target: Side): void {
   checkSide('source', source);
   checkSide('target', target);
-  if (source.byteLength !== target.byteLength) {
-    const message = `The source has ${source.byteLength} bytes and the target ${target.byteLength}; make them equal, with region() or subarray()`;
-    throw new MemlaneError('INVALID_PARAM', message);
-  }
+  checkEqualLengths(source, target);
   mappingOf(target)?.checkWritable();
-  if (overlap(source, target)) {
-    throw new MemlaneError(
-      'INVALID_PARAM',
-      'The source and the target overlap; copy through a temporary buffer',
-    );
-  }
+  if (overlap(source, target)) throw overlapError();
+}
+
+type Sized = Pick<Side, 'byteLength'>;
+
+export function checkEqualLengths(source: Sized, target: Sized): void {
+  if (source.byteLength === target.byteLength) return;
+  const message = `The source has ${source.byteLength} bytes and the target ${target.byteLength}; make them equal, with region() or subarray()`;
+  throw new MemlaneError('INVALID_PARAM', message);
+}
+
+export function overlapError(): MemlaneError {
+  const message = 'The source and the target overlap; copy through a temporary buffer';
+  return new MemlaneError('INVALID_PARAM', message);
 }
 
 /** A part of one side. */

@@ -91,7 +91,11 @@ export abstract class MemoryDomain extends FlatContract {
   protected startCopyList(pairs: Pairs, options: TransferOptions): Completion {
     const copied = pairs.eachPair((source, target) => {
       const isHostToHost = source.mapping.isHost && target.mapping.isHost;
-      return (isHostToHost ? source.mapping.domain : this).copy(source, target);
+      return (isHostToHost ? source.mapping.domain : this).copy(
+        source,
+        target,
+        pieceOptions(options),
+      );
     });
     return notifyAfter(copied, options);
   }
@@ -101,6 +105,9 @@ export abstract class MemoryDomain extends FlatContract {
     throw unsupported(this, `reach "${mapping.type}" memory of the ${mapping.domain.name} domain`);
   }
 }
+
+/** The options that each piece of a transfer inherits. The others apply once, to the whole. */
+export const pieceOptions = ({ kernels }: TransferOptions): TransferOptions => ({ kernels });
 
 /** Waits for the end of the caller's tick, so that an abort in that tick cancels the transfer. */
 export async function allowAbort(signal: AbortSignal | undefined): Promise<void> {

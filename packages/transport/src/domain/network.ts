@@ -41,6 +41,8 @@ export interface Opened {
   readonly mapping: Mapping;
   /** The connection to the owner, which lasts as long as the mapping. */
   readonly tenancy: OwnerConnection;
+  /** The owner's description of the tensor that the key was made from. It has not been checked. */
+  readonly tensor?: unknown;
 }
 
 export interface Network {

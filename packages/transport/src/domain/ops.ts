@@ -4,6 +4,7 @@ import { MemlaneError, type MemoryType, type SysDevice } from '@memlane/topology
 import type { CounterListener } from '../base/counter-watch.js';
 import type { Cancel } from '../base/polling.js';
 import type { Completion } from '../base/promises.js';
+import type { StridedPairs } from '../strided/strided-pairs.js';
 import type { ComputeOps } from './compute.js';
 import type {
   AllocateAsyncOptions,
@@ -11,6 +12,7 @@ import type {
   PackedKey,
   PointerInfo,
   RawHandles,
+  TransferOptions,
 } from './contract.js';
 import type { Extent } from './extent.js';
 import type { Access, Mapping } from './mapping.js';
@@ -30,6 +32,9 @@ export interface DomainOps {
   readonly network?: Network | undefined;
   /** Needed only for memory that the CPU cannot address. */
   readonly nativeAccess?: NativeAccessOps | undefined;
+  /** As `startCopyList`, for strided elements, which otherwise arrive there as pieces. @internal */
+  readonly copyStrided?:
+    ((pairs: StridedPairs, options: TransferOptions) => Completion) | undefined;
 }
 
 /** Allocates memory, and registers memory that another library allocated. */

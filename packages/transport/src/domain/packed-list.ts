@@ -9,6 +9,12 @@ import type { Mapping, MemElemHandle } from './mapping.js';
 /** The maximum number of elements in a list. Each takes 24 bytes of host memory. */
 export const maxListElements = 1 << 24;
 
+export function checkListLength(length: number): number {
+  if (length <= maxListElements) return length;
+  const message = `A mem list holds at most ${maxListElements} elements, not ${length}; use several lists, or larger blocks`;
+  throw new MemlaneError('LIMIT', message);
+}
+
 /** Equal ranges of one mapping, `stride` bytes apart. */
 export interface Run extends Extent {
   readonly stride: number;
@@ -42,11 +48,7 @@ export class PackedList extends Resource {
   /** `null` leaves a gap. If packing fails halfway, what was packed is released. */
   constructor(runs: readonly (Run | null)[]) {
     super('mem list');
-    const length = runs.reduce((sum, run) => sum + (run ? checkRun(run) : 1), 0);
-    if (length > maxListElements) {
-      const message = `A mem list holds at most ${maxListElements} elements, not ${length}; use several lists, or larger blocks`;
-      throw new MemlaneError('LIMIT', message);
-    }
+    const length = checkListLength(runs.reduce((sum, run) => sum + (run ? checkRun(run) : 1), 0));
     const filled = runs.filter((run): run is Run => run !== null && run.count > 0);
     const firstBytes = filled.at(0)?.byteLength;
 
@@ -82,14 +84,19 @@ export class PackedList extends Resource {
   extentAt(index: number): Extent {
     if (!this.mappingAt(index))
       throw new MemlaneError('INVALID_PARAM', `The list has no element ${index}`);
+    const [{ mapping, offset, stride, byteLength }, first] = this.runAt(index);
+    return { mapping, offset: offset + (index - first) * stride, byteLength };
+  }
+
+  /** The run that has an element, and the index of that run's first element. @internal */
+  runAt(index: number): [run: Run, first: number] {
     let [low, high] = [0, this.#firsts.length];
     while (high - low > 1) {
       const middle = (low + high) >>> 1;
       if (this.#firsts[middle] <= index) low = middle;
       else high = middle;
     }
-    const { mapping, offset, stride, byteLength } = this.#runs[low];
-    return { mapping, offset: offset + (index - this.#firsts[low]) * stride, byteLength };
+    return [this.#runs[low], this.#firsts[low]];
   }
 
   #pack({ mapping, offset, byteLength, stride, count }: Run, first: number): number {

@@ -5,7 +5,7 @@ import { whileUsing } from '../base/resource.js';
 import type { TransferOptions } from './contract.js';
 import { checkCopy, isView, sliceOf, type Extent, type Side } from './extent.js';
 import type { Mapping } from './mapping.js';
-import { allowAbort, type MemoryDomain } from './memory-domain.js';
+import { allowAbort, pieceOptions, type MemoryDomain } from './memory-domain.js';
 import { checkNotify, notifyAfter } from './notify.js';
 import type { Pairs } from './pairs.js';
 
@@ -50,14 +50,24 @@ export function routeExtents(
   const domain = domainFor(mappings);
   if (domain) return domain.copy(source, target, options);
   checkCopy(source, target);
-  return acrossDomains(mappings, options, () => copyThroughHost(source, target));
+  return acrossDomains(mappings, options, () => copyThroughHost(source, target, options));
 }
 
 /** Copies through a domain that reaches both lists, or else routes each pair by itself. */
 export function routeList(pairs: Pairs, options: TransferOptions): Promise<void> {
   const domain = domainFor([...pairs.source.mappings, ...pairs.target.mappings]);
   if (domain) return domain.copyList(pairs, options);
-  return acrossDomains([], options, () => pairs.eachPair(routeExtents));
+  return acrossDomains([], options, () => routeEachPair(pairs, options));
+}
+
+/** Routes each pair by itself, or those that `only` lists. It leaves `notify` to the caller. */
+export function routeEachPair(
+  pairs: Pairs,
+  options: TransferOptions,
+  only?: readonly number[],
+): Promise<void> {
+  const inherited = pieceOptions(options);
+  return pairs.eachPair((source, target) => routeExtents(source, target, inherited), only);
 }
 
 /** Holds `held` and honours `signal` and `notify`, as `MemoryDomain.copy` does within one domain. */
@@ -93,11 +103,16 @@ export function relayThroughHost(
 }
 
 /** Relays with each side's own domain. The caller holds both mappings. */
-export function copyThroughHost(source: Extent, target: Extent): Promise<void> {
+export function copyThroughHost(
+  source: Extent,
+  target: Extent,
+  options: TransferOptions = {},
+): Promise<void> {
+  const inherited = pieceOptions(options);
   return relayThroughHost(
     source,
     target,
-    (piece, host) => source.mapping.domain.copy(piece, host),
-    (host, piece) => target.mapping.domain.copy(host, piece),
+    (piece, host) => source.mapping.domain.copy(piece, host, inherited),
+    (host, piece) => target.mapping.domain.copy(host, piece, inherited),
   );
 }

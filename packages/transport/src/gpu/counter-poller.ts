@@ -1,4 +1,4 @@
-import type { Cancel } from '../base/polling.js';
+import { maySpin, type Cancel } from '../base/polling.js';
 import { performance, queueMicrotask } from '../base/timers.js';
 import type { CounterReader, GpuCounterOps, GpuMapping } from './vendor.js';
 import { WaiterHeap, type Waiter } from './waiter-heap.js';
@@ -117,7 +117,7 @@ class CounterPoller<M extends GpuMapping> {
     return (this.#reader = this.#ops.createReader(this.#mapping, offsets));
   }
 
-  /** Reads once. If no wait ends and the newest is older than `spinTime`, sleeps until a change. */
+  /** Reads once. If no wait ends and the newest may no longer spin, sleeps until a change. */
   async #poll(reader: CounterReader): Promise<void> {
     const { nextRing } = this.#mapping.doorbell;
     const values = await reader.read();
@@ -129,7 +129,8 @@ class CounterPoller<M extends GpuMapping> {
       if (!heap.first) this.#isStale = true;
       return heap.first?.atLeast ?? 0n;
     });
-    if (this.#isStale || performance.now() - this.#newestWaiterTime < this.#spinTime) return;
+    if (this.#isStale || maySpin(performance.now(), this.#newestWaiterTime + this.#spinTime))
+      return;
 
     const failure = await new Promise<{ error: unknown } | undefined>((resolve) => {
       const cancel = reader.watch(nextRing, goals, (error) => this.#wake(error));

@@ -18,6 +18,16 @@ export const maxConnections = 65536;
 /** Milliseconds after which a connection that has sent no request is closed. */
 const requestTimeout = 30_000;
 
+let randomPool = Buffer.alloc(0);
+
+/** `randomBytes` costs several microseconds a call, so one call serves many offers. */
+function takeRandomBytes(count: number): Buffer {
+  if (randomPool.length < count) randomPool = randomBytes(64 * count);
+  const bytes = randomPool.subarray(0, count);
+  randomPool = randomPool.subarray(count);
+  return bytes;
+}
+
 /**
  * Serves keys on a Unix socket and, after `listen`, on a TCP port, from a native thread that starts
  * on first use. After `release()` it lasts until its importers have left. It never keeps the
@@ -25,6 +35,7 @@ const requestTimeout = 30_000;
  */
 export class KeyService extends Resource {
   readonly #socketDir: string | null;
+  readonly #spinTime: number;
   readonly #name = randomBytes(ticketSizes.service);
   readonly #offers = new Map<number, Offer>();
   readonly #offersBySecret = new Map<string, Offer>();
@@ -33,9 +44,10 @@ export class KeyService extends Resource {
   #remote: { readonly network: Network; readonly listener: Listener } | undefined;
   #awaited = 0;
 
-  constructor(socketDir: string | null) {
+  constructor(socketDir: string | null, spinTime = 0) {
     super('key service');
     this.#socketDir = socketDir;
+    this.#spinTime = spinTime;
     this.onRelease(() => {
       for (const offer of this.offers) offer.abandon();
       if (this.#server && this.#remote) addon.stopListeningForKeys(this.#server);
@@ -80,15 +92,25 @@ export class KeyService extends Resource {
     this.#socketFile?.restore();
     const server = (this.#server ??= this.#start());
 
-    const random = randomBytes(ticketSizes.secret + ticketSizes.seal);
+    const random = takeRandomBytes(ticketSizes.secret + ticketSizes.seal);
     const secret = random.subarray(0, ticketSizes.secret);
     const seal = random.subarray(ticketSizes.secret);
     const { access, offset = 0, anyUser = false } = options;
     const grant = key ? encodeGrant(seal, { domain: domain.name, key, offset }) : new Uint8Array();
     const exposure = this.#remote?.network.expose(mapping, access, seal);
+    const isQuiet = !options.onOpen && !options.onClose;
     let id: number;
     try {
-      id = addon.offerKey(server, secret, grant, key?.descriptors ?? [], anyUser, exposure);
+      id = addon.offerKey(
+        server,
+        secret,
+        grant,
+        key?.descriptors ?? [],
+        anyUser,
+        exposure,
+        isQuiet,
+        key?.batches,
+      );
     } finally {
       if (exposure) void addon.release(exposure);
     }
@@ -119,7 +141,13 @@ export class KeyService extends Resource {
     const address = socketAddress(this.#name, folder);
     if (folder !== null) prepareFolder(folder);
     const server = this.own(
-      addon.serveKeys(address, maxConnections, requestTimeout, (event) => this.#handleEvent(event)),
+      addon.serveKeys(
+        address,
+        maxConnections,
+        requestTimeout,
+        (event) => this.#handleEvent(event),
+        this.#spinTime,
+      ),
     );
     if (folder !== null) {
       const file = new SocketFile(folder, address, () => addon.rebindKeys(server));

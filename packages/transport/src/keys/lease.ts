@@ -2,6 +2,7 @@ import type { Connection, Message, Watch } from '@memlane/native';
 import { MemlaneError, type Config, type SysDevice } from '@memlane/topology';
 import { onAbort } from '../base/abort.js';
 import { addon } from '../base/addon.js';
+import { spinWhile } from '../base/polling.js';
 import { allCompleted, Deferred, type Completion } from '../base/promises.js';
 import { Resource } from '../base/resource.js';
 import { startTimeout } from '../base/timeout.js';
@@ -11,10 +12,18 @@ import type { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { OwnerConnection, Ticket } from '../domain/network.js';
 import { connectToOwner } from './connect.js';
-import { decodeAnswer, encodeOpen, ownerGoneError, type Grant } from './messages.js';
+import {
+  decodeAnswer,
+  decodeBatch,
+  encodeNextBatch,
+  encodeOpen,
+  ownerGoneError,
+  type Grant,
+} from './messages.js';
 import { ticketSizes } from './ticket.js';
 
-export type LeaseConfig = Pick<Config, 'socketDir' | 'openTimeout'>;
+export type LeaseConfig = Pick<Config, 'socketDir' | 'openTimeout'> &
+  Partial<Pick<Config, 'spinTime'>>;
 
 /** Milliseconds between attempts to connect to an owner whose listen backlog is full. */
 const retryInterval = 5;
@@ -28,7 +37,10 @@ export class Lease extends Resource implements OwnerConnection {
 
   readonly #ticket: Ticket;
   readonly #config: LeaseConfig;
+  readonly #signal: AbortSignal | undefined;
   readonly #answer = new Deferred<Grant>();
+  /** Set while a request for a batch awaits its answer. */
+  #batch: Deferred<Message> | undefined;
   #connection: Connection | undefined;
   #watch: Watch | undefined;
   #fds: Message['descriptors'] = [];
@@ -41,25 +53,23 @@ export class Lease extends Resource implements OwnerConnection {
     super('lease');
     this.#ticket = ticket;
     this.#config = config;
+    this.#signal = signal;
     this.granted = this.#answer.promise;
-    this.onRelease(() => this.#fail(this.releasedError()));
+    this.onRelease(() => {
+      // Creating an error is slow, because of its stack trace.
+      if (this.#state === 'asking' || this.#batch) this.#fail(this.releasedError());
+    });
     this.defer(() => {
       this.#stopWatching();
       if (this.#connection) void addon.release(this.#connection);
     });
     this.defer(() => this.#closeFds());
 
-    const cancelTimeout = startTimeout(config.openTimeout, () => {
-      // The answer may have come while this thread was busy.
-      this.check();
-      const message = `The key's owner did not answer in ${config.openTimeout} ms; resume it if it is stopped, or raise openTimeout`;
-      this.#fail(new MemlaneError('TIMED_OUT', message));
-    });
-    this.#requestCleanups.push(
-      cancelTimeout,
-      onAbort(signal, () => this.#fail(signal?.reason)),
-    );
+    // The request goes first, so that the owner answers while the rest is set up.
     this.#connect();
+    if (this.#state !== 'asking') return;
+    this.#beginRequest();
+    spinWhile(() => this.#isUnanswered(), config.spinTime ?? 0);
   }
 
   /**
@@ -76,10 +86,14 @@ export class Lease extends Resource implements OwnerConnection {
   /** Maps the granted memory. The mapping then owns the lease, and ends it after unmapping. */
   async open(domain: MemoryDomain, device?: SysDevice): Promise<Mapping> {
     const { key } = await this.granted;
+    const nextBatch = (): Promise<Message> => this.#requestBatch();
     let mapping: Mapping | undefined;
+    let isMapping = true;
     this.beginUse();
     try {
-      mapping = await requireOps(domain, 'sharing').unpackKey(key, device);
+      // A GPU driver maps it on another thread.
+      spinWhile(() => isMapping, this.#config.spinTime ?? 0);
+      mapping = await requireOps(domain, 'sharing').unpackKey({ ...key, nextBatch }, device);
       this.check();
       // A dead owner's handle may have opened an unrelated allocation at the same address.
       if (key.needsOwner && this.#state === 'disconnected') throw ownerGoneError();
@@ -93,6 +107,7 @@ export class Lease extends Resource implements OwnerConnection {
       const isDead = this.#state === 'disconnected' || (mayBeDying && (await this.#ownerIsDying()));
       throw isDead ? ownerGoneError() : error;
     } finally {
+      isMapping = false;
       this.endUse();
     }
     // The driver does not free the memory while an fd of it is open.
@@ -113,12 +128,49 @@ export class Lease extends Resource implements OwnerConnection {
         if (!message) return;
         this.#fds.push(...message.descriptors);
         if (this.#state === 'asking') this.#accept(message);
+        else if (this.#batch) this.#endBatchRequest()?.resolve(message);
         else this.#handleOwnerGone(message.bytes.length === 0);
       }
     } catch (error) {
-      if (this.#state === 'asking') this.#fail(error);
+      if (this.#state === 'asking' || this.#batch) this.#fail(error);
       else this.#handleOwnerGone(true);
     }
+  }
+
+  #isUnanswered(): boolean {
+    this.check();
+    return this.#state === 'asking';
+  }
+
+  #beginRequest(): void {
+    const { openTimeout } = this.#config;
+    const cancelTimeout = startTimeout(openTimeout, () => {
+      // The answer may have come while this thread was busy.
+      this.check();
+      const message = `The key's owner did not answer in ${openTimeout} ms; resume it if it is stopped, or raise openTimeout`;
+      this.#fail(new MemlaneError('TIMED_OUT', message));
+    });
+    this.#requestCleanups.push(
+      cancelTimeout,
+      onAbort(this.#signal, () => this.#fail(this.#signal?.reason)),
+    );
+  }
+
+  async #requestBatch(): Promise<Message> {
+    this.#signal?.throwIfAborted();
+    this.checkNotReleased();
+    if (this.ownerIsGone || !this.#connection) throw ownerGoneError();
+    addon.send(this.#connection, encodeNextBatch());
+    this.#batch = new Deferred();
+    this.#beginRequest();
+    return decodeBatch(await this.#batch.promise);
+  }
+
+  #endBatchRequest(): Deferred<Message> | undefined {
+    const batch = this.#batch;
+    this.#batch = undefined;
+    if (batch) this.#endRequest('granted');
+    return batch;
   }
 
   #connect(): void {
@@ -157,6 +209,7 @@ export class Lease extends Resource implements OwnerConnection {
   }
 
   #fail(reason: unknown): void {
+    this.#endBatchRequest()?.reject(reason);
     if (this.#state !== 'asking') return;
     const code = reason instanceof MemlaneError ? reason.code : undefined;
     this.#wasMisdirected = code === 'UNREACHABLE' || (code === 'STALE_KEY' && !this.#wasAnswered);

@@ -7,8 +7,10 @@ import { ticketSizes } from './ticket.js';
 
 const magic = 'MLKS';
 const version = 1;
+/** The version of a grant whose tensor a reader of version 1 would misread. */
+const tensorVersion = 2;
 const headerBytes = 8;
-const kinds = { open: 1, grant: 2 };
+const kinds = { open: 1, grant: 2, ownerGone: 3, nextBatch: 14, batch: 15, exportFailed: 16 };
 
 const refusals: Readonly<Record<number, readonly [ErrorCode, string] | undefined>> = {
   4: ['STALE_KEY', 'The owner has revoked this key or released its memory; ask it for a new key'],
@@ -33,12 +35,16 @@ export interface Grant {
   readonly key: PackedKey;
   /** Where in the memory an IPC handle points. */
   readonly offset: number;
+  /** The description of the tensor that the key was made from, if any. It is checked on use. */
+  readonly tensor?: unknown;
 }
 
 const withHeader = (kind: number, payload: Uint8Array): Uint8Array =>
   Buffer.concat([Buffer.from(magic), Uint8Array.of(version, 0, kind, 0), payload]);
 
 export const encodeOpen = (secret: Uint8Array): Uint8Array => withHeader(kinds.open, secret);
+
+export const encodeNextBatch = (): Uint8Array => withHeader(kinds.nextBatch, new Uint8Array());
 
 /** The bytes that a grant from the real owner starts with. */
 export const startOfGrant = (seal: Uint8Array): Uint8Array => withHeader(kinds.grant, seal);
@@ -62,25 +68,40 @@ export function malformedGrant(problem: string): MemlaneError {
   return new MemlaneError('UNSUPPORTED', message);
 }
 
-/** Decodes a grant. A refusal or a malformed answer is thrown as the corresponding error. */
-export function decodeAnswer(message: Message, { seal }: Ticket): Grant {
+/** Returns the bytes of an answer of the expected kind, and throws the error for any other. */
+function checkAnswer(message: Message, expected: number): Buffer {
   const bytes = Buffer.from(message.bytes.buffer, message.bytes.byteOffset, message.bytes.length);
   if (bytes.length < headerBytes || bytes.toString('latin1', 0, 4) !== magic)
     throw ownerGoneError();
-  if (bytes.readUInt16LE(4) !== version)
-    throw malformedGrant(`has version ${bytes.readUInt16LE(4)}`);
+  const [theirs, kind] = [bytes.readUInt16LE(4), bytes.readUInt16LE(6)];
+  if (theirs !== version && (theirs !== tensorVersion || kind !== kinds.grant))
+    throw malformedGrant(`has version ${theirs}`);
 
-  const kind = bytes.readUInt16LE(6);
   const refusal = refusals[kind];
   if (refusal) throw new MemlaneError(...refusal);
-  if (kind !== kinds.grant) throw malformedGrant(`is of kind ${kind}`);
+  if (kind === expected) return bytes;
+  if (kind === kinds.ownerGone) throw ownerGoneError();
+  if (kind !== kinds.exportFailed) throw malformedGrant(`is of kind ${kind}`);
+  const cause = bytes.toString('utf8', headerBytes);
+  throw new MemlaneError('DRIVER', `The key's owner could not export its memory: ${cause}`);
+}
 
+/** Returns a batch's payload and fds. */
+export const decodeBatch = (message: Message): Message => ({
+  bytes: checkAnswer(message, kinds.batch).subarray(headerBytes),
+  descriptors: message.descriptors,
+});
+
+/** Decodes a grant. A refusal or a malformed answer is thrown as the corresponding error. */
+export function decodeAnswer(message: Message, { seal }: Ticket): Grant {
+  const bytes = checkAnswer(message, kinds.grant);
   const jsonStart = headerBytes + ticketSizes.seal;
   // A wrong seal means that another process has taken the name of the dead owner's socket.
   if (!bytes.subarray(headerBytes, jsonStart).equals(seal)) throw ownerGoneError();
-  const { domain, type, byteLength, access, needsOwner, offset, details } = parseObject(
+  const { domain, type, byteLength, access, needsOwner, offset, details, tensor } = parseObject(
     bytes.toString('utf8', jsonStart),
   );
+  const isTensorVersion = bytes.readUInt16LE(4) === tensorVersion;
   if (
     typeof domain !== 'string' ||
     typeof type !== 'string' ||
@@ -88,13 +109,15 @@ export function decodeAnswer(message: Message, { seal }: Ticket): Grant {
     (access !== 'read' && access !== 'read-write') ||
     !isSize(byteLength) ||
     !isSize(offset) ||
-    offset >= byteLength ||
+    offset >= (isTensorVersion ? 1 : byteLength) ||
+    (isTensorVersion && (tensor ?? null) === null) ||
     !isObject(details)
   ) {
     throw malformedGrant('does not describe memory');
   }
   const { descriptors } = message;
-  return { domain, offset, key: { type, byteLength, access, needsOwner, details, descriptors } };
+  const key: PackedKey = { type, byteLength, access, needsOwner, details, descriptors };
+  return { domain, offset, key, tensor };
 }
 
 export const isSize = (value: unknown): value is number =>

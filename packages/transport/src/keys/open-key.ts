@@ -55,13 +55,13 @@ function sharesLocally(opener: Opener): boolean {
 async function openLocal(opener: Opener, lease: Lease, device?: SysDevice): Promise<Opened> {
   const removeListener = opener.onRelease(() => lease.release());
   try {
-    const { domain: name, key } = await lease.granted;
+    const { domain: name, key, tensor } = await lease.granted;
     const domain = opener.domainNamed(name);
     if (!domain) {
       const message = `This key's "${key.type}" memory needs the ${name} domain${opener.whyUnavailable(name)}`;
       throw new MemlaneError('UNREACHABLE', message);
     }
-    return { mapping: await lease.open(domain, device), tenancy: lease };
+    return { mapping: await lease.open(domain, device), tenancy: lease, tensor };
   } catch (error) {
     lease.release();
     await lease.released;

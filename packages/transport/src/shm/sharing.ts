@@ -2,7 +2,7 @@ import { MemlaneError, type MemoryType } from '@memlane/topology';
 import { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { Sharing } from '../domain/ops.js';
-import { malformedGrant } from '../keys/messages.js';
+import { isSize, malformedGrant } from '../keys/messages.js';
 import { checkNoDevice } from './allocator.js';
 import { ShmMapping } from './shm-mapping.js';
 
@@ -16,10 +16,16 @@ export const hostSharing = (domain: MemoryDomain, types: readonly MemoryType[]):
     return { type, byteLength, access, needsOwner: false, details: {}, descriptors: [fd] };
   },
 
-  unpackKey({ descriptors: fds, byteLength, access }, device) {
+  unpackKey({ descriptors: fds, byteLength, access, details: { offset = 0 } }, device) {
     checkNoDevice(device);
     if (fds.length !== 1) throw malformedGrant('has no file descriptor of host memory');
-    const mapping = new ShmMapping(domain, fds[0], { byteLength, access, origin: 'opened' });
+    if (!isSize(offset)) throw malformedGrant('has no valid offset in the host memory');
+    const mapping = new ShmMapping(
+      domain,
+      fds[0],
+      { byteLength, access, origin: 'opened' },
+      offset,
+    );
     return Promise.resolve(mapping);
   },
 });

@@ -19,6 +19,7 @@ import { MemHandles } from '../keys/mem-handles.js';
 import { thresholds } from '../thresholds.js';
 import { hostAllocator, hostTypes } from './allocator.js';
 import { hostAllocationAt, hostSharing } from './sharing.js';
+import { copyOnHost } from './strided.js';
 
 const name = 'shm';
 
@@ -41,6 +42,7 @@ class ShmDomain extends MemoryDomain {
       allocator: hostAllocator(this),
       sharing: hostSharing(this, shares ? hostTypes : []),
       counters: hostCounters(config.spinTime),
+      copyStrided: (pairs, options) => notifyAfter(copyOnHost(pairs, this.#copier), options),
       ipc: shares ? this.adopt(new MemHandles(this, config, hostAllocationAt)) : undefined,
     });
   }

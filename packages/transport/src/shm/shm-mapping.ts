@@ -20,22 +20,27 @@ export class ShmMapping extends Mapping {
   readonly #shared: HostMapping;
   /** The pages that JavaScript sees by default. */
   readonly #visible: HostMapping;
+  /** Where in the file the memory starts. */
+  readonly #offset: number;
 
   /** If `origin` is `'allocated'`, it takes ownership of the fd. */
   constructor(
     domain: MemoryDomain,
     fd: Fd,
     attributes: { byteLength: number; access: Access; origin: 'allocated' | 'opened' },
+    offset = 0,
   ) {
-    const pages = addon.mapHost(fd, attributes.byteLength, attributes.access);
-    super(domain, { ...attributes, type: 'host', device: null, address: pages.address });
+    // An empty tensor has no bytes, and mmap refuses a length of 0.
+    const end = Math.max(offset + attributes.byteLength, 1);
+    const pages = addon.mapHost(fd, end, attributes.access);
+    const address = pages.address + BigInt(offset);
+    super(domain, { ...attributes, type: 'host', device: null, address });
+    this.#offset = offset;
     this.#shared = this.own(pages);
     // A store to read-only pages would crash the process, so JavaScript gets copy-on-write pages.
     this.#visible =
       attributes.access === 'read'
-        ? this.releaseOnError(() =>
-            this.own(addon.mapHost(fd, attributes.byteLength, 'copy-on-write')),
-          )
+        ? this.releaseOnError(() => this.own(addon.mapHost(fd, end, 'copy-on-write')))
         : pages;
     this.fd = attributes.origin === 'allocated' ? this.own(fd) : undefined;
   }
@@ -44,7 +49,7 @@ export class ShmMapping extends Mapping {
   override createArrayBuffer({ strict = false } = {}): ArrayBuffer {
     this.checkNotReleased();
     const pages = strict ? this.#shared : this.#visible;
-    const buffer = addon.mappingBuffer(pages, 0, this.byteLength, strict);
+    const buffer = addon.mappingBuffer(pages, this.#offset, this.byteLength, strict);
     if (pages !== this.#shared) copyOnWriteBuffers.add(buffer);
     markAsUntransferable(buffer);
     // A strong reference would keep the buffer, and its `Memory`, from ever being collected.

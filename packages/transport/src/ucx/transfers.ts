@@ -3,6 +3,7 @@ import type { MemoryAccessor } from '@memlane/native';
 import { allCompleted, type Completion } from '../base/promises.js';
 import { Segments } from '../base/segments.js';
 import { withAddress } from '../domain/addresses.js';
+import type { TransferOptions } from '../domain/contract.js';
 import { opsOf } from '../domain/declare-ops.js';
 import { addressAt, lengthAt, wordOf } from '../domain/element.js';
 import { mappingOf, type Extent, type Side } from '../domain/extent.js';
@@ -10,7 +11,7 @@ import { hostAccess } from '../domain/host-access.js';
 import type { Mapping } from '../domain/mapping.js';
 import type { NativeAccessOps } from '../domain/ops.js';
 import type { Pairs } from '../domain/pairs.js';
-import { routeExtents } from '../domain/routes.js';
+import { routeEachPair } from '../domain/routes.js';
 import type { Link } from './link.js';
 import { RemoteMapping } from './remote-mapping.js';
 
@@ -48,7 +49,7 @@ export function copyOverLink(source: Side, target: Side): Completion {
 }
 
 /** All pairs with the same route become one operation, wherever they are in the lists. */
-export function copyPairs(pairs: Pairs): Completion {
+export function copyPairs(pairs: Pairs, options: TransferOptions): Completion {
   const { source, target, sourceIndices, targetIndices } = pairs;
   const batches: (Route & { segments: Segments })[] = [];
   const others: number[] = [];
@@ -78,7 +79,7 @@ export function copyPairs(pairs: Pairs): Completion {
   }
   return allCompleted([
     ...batches.map(({ link, verb, accessor, segments }) => link.transfer(verb, accessor, segments)),
-    others.length > 0 ? pairs.eachPair(routeExtents, others) : undefined,
+    others.length > 0 ? routeEachPair(pairs, options, others) : undefined,
   ]);
 }
 

@@ -7,7 +7,7 @@ import type { Capabilities, TransferOptions } from '../domain/contract.js';
 import { declareOps } from '../domain/declare-ops.js';
 import { isView, type Side } from '../domain/extent.js';
 import type { Access, Mapping } from '../domain/mapping.js';
-import { MemoryDomain } from '../domain/memory-domain.js';
+import { MemoryDomain, pieceOptions } from '../domain/memory-domain.js';
 import type { Ticket, Opened } from '../domain/network.js';
 import { notifyAfter } from '../domain/notify.js';
 import type { Counters } from '../domain/ops.js';
@@ -66,11 +66,14 @@ class UcxDomain extends MemoryDomain {
   }
 
   protected startCopy(source: Side, target: Side, options: TransferOptions): Completion {
-    return notifyAfter(copyOverLink(source, target) ?? copyWithoutLink(source, target), options);
+    return notifyAfter(
+      copyOverLink(source, target) ?? copyWithoutLink(source, target, pieceOptions(options)),
+      options,
+    );
   }
 
   protected override startCopyList(pairs: Pairs, options: TransferOptions): Completion {
-    return notifyAfter(copyPairs(pairs), options);
+    return notifyAfter(copyPairs(pairs, options), options);
   }
 
   #loaded(): UcxSettings {
@@ -108,10 +111,14 @@ class UcxDomain extends MemoryDomain {
 }
 
 /** Both sides are remote, or both are local. */
-async function copyWithoutLink(source: Side, target: Side): Promise<void> {
+async function copyWithoutLink(
+  source: Side,
+  target: Side,
+  options: TransferOptions,
+): Promise<void> {
   // Routing two extents could choose this domain again.
-  if (!isView(source) && !isView(target)) return copyThroughHost(source, target);
-  return routeCopy(source, target, {}, () => {
+  if (!isView(source) && !isView(target)) return copyThroughHost(source, target, options);
+  return routeCopy(source, target, options, () => {
     const message = 'The ucx domain does not copy between two views; use the shm domain';
     throw new MemlaneError('UNSUPPORTED', message);
   });

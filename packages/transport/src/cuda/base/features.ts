@@ -8,6 +8,8 @@ export interface CudaFeatures {
   /** Whether VMM memory can be exported as an fd. */
   readonly fdExport: boolean;
   readonly readOnlyRegister: boolean;
+  /** Whether the driver has `cuMemcpyBatchAsync`, which came with CUDA 12.8. */
+  readonly batchCopy: boolean;
 }
 
 /** Values of `CUdevice_attribute`, without their prefix. */
@@ -27,5 +29,6 @@ export function readFeatures(ordinal: number): CudaFeatures {
     vmm,
     fdExport: vmm && has('HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED'),
     readOnlyRegister: has('READ_ONLY_HOST_REGISTER_SUPPORTED'),
+    batchCopy: addon.cudaDriverVersion() >= 12080,
   };
 }

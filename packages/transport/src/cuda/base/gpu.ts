@@ -8,6 +8,7 @@ import { thresholds } from '../../thresholds.js';
 import { Arena } from './arena.js';
 import { Contention } from './contention.js';
 import type { CudaDevice } from './devices.js';
+import { GpuStaging } from './gpu-staging.js';
 import { StreamQueue } from './stream-queue.js';
 import { CudaAccessor } from './accessor.js';
 import { DeviceSlab, PinnedSlab } from './slabs.js';
@@ -29,7 +30,10 @@ export class Gpu extends Resource {
   readonly scratch: Arena<PinnedSlab>;
   /** GPU memory for device lists. */
   readonly deviceLists: Arena<DeviceSlab>;
+  /** GPU memory for short-lived kernel inputs. */
+  readonly deviceScratch: Arena<DeviceSlab>;
   readonly staging: Staging;
+  readonly gpuStaging: GpuStaging;
   readonly contention = new Contention();
 
   /**
@@ -52,7 +56,10 @@ export class Gpu extends Resource {
     this.spinTime = config.spinTime;
     this.tracker = this.adopt(new WorkTracker(context, config.spinTime));
     this.scratch = this.adopt(new Arena((size) => PinnedSlab.create(context, size)));
-    this.deviceLists = this.adopt(new Arena((size) => new DeviceSlab(context, device, size)));
+    const allocate = (size: number): DeviceSlab => new DeviceSlab(context, device, size);
+    this.deviceLists = this.adopt(new Arena(allocate));
+    this.deviceScratch = this.adopt(new Arena(allocate));
+    this.gpuStaging = this.adopt(new GpuStaging(config.gpuStagingBytes, allocate));
     this.staging = this.adopt(new Staging(this, config.stagingBytes, copier));
     try {
       const queue = (maxDriverCopies: number): StreamQueue =>

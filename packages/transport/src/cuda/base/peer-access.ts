@@ -1,4 +1,5 @@
 // Chooses the GPU that executes a transfer, and gives it access to other GPUs' memory.
+import { MemlaneError } from '@memlane/topology';
 import { addon } from '../../base/addon.js';
 import type { Mapping } from '../../domain/mapping.js';
 import { CudaMapping } from './cuda-mapping.js';
@@ -26,6 +27,40 @@ export const executorOf = (
   mappings: readonly Mapping[],
   first?: CudaMapping,
 ): CudaMapping | undefined => mappings.reduce(preferredExecutor, first);
+
+export function gpuOf(executor: CudaMapping | undefined): Gpu {
+  if (executor) return executor.gpu;
+  throw new MemlaneError('UNSUPPORTED', 'Neither side is in GPU memory; use the shm domain');
+}
+
+export const executingGpu = (mappings: readonly Mapping[]): Gpu => gpuOf(executorOf(mappings));
+
+/**
+ * Whether `gpu`'s kernels can use all the mappings. If not, it throws `UNREACHABLE`, before any copy,
+ * if no GPU can copy between the two mappings of one of the `pairs`.
+ */
+export function reachesAll(
+  gpu: Gpu,
+  mappings: readonly Mapping[],
+  pairs?: () => Iterable<readonly Mapping[]>,
+): boolean {
+  let isUnreachable = false;
+  let reaches = true;
+  for (const mapping of mappings) {
+    try {
+      if (!enableAccess(gpu, mapping)) reaches = false;
+    } catch (error) {
+      if (!(error instanceof MemlaneError) || error.code !== 'UNREACHABLE') throw error;
+      isUnreachable = true;
+    }
+  }
+  if (!isUnreachable) return reaches;
+  for (const ends of pairs?.() ?? []) {
+    const executor = executorOf(ends);
+    if (executor) for (const mapping of ends) enableAccess(executor.gpu, mapping);
+  }
+  return false;
+}
 
 /**
  * Gives `gpu` access to the mapping, and returns whether its kernels can use it. If not, a memcpy

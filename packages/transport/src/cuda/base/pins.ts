@@ -2,7 +2,8 @@
 import type { CudaMemory } from '@memlane/native';
 import { log } from '@memlane/topology';
 import { addon, nativeCode } from '../../base/addon.js';
-import type { Completion } from '../../base/promises.js';
+import { allCompleted, type Completion } from '../../base/promises.js';
+import type { TransferOptions } from '../../domain/contract.js';
 import { startOf, type Extent } from '../../domain/extent.js';
 import type { Mapping } from '../../domain/mapping.js';
 import type { Gpu } from './gpu.js';
@@ -35,6 +36,21 @@ export function pin(mapping: Mapping, gpu: Gpu): Completion {
     });
   states.set(mapping, attempt);
   return attempt;
+}
+
+/** Pins those of the mappings that are host memory. */
+export const pinAll = (mappings: readonly Mapping[], gpu: Gpu): Completion =>
+  allCompleted(mappings.filter(({ isHost }) => isHost).map((mapping) => pin(mapping, gpu)));
+
+/** Goes on with a transfer once its memory is pinned, unless it has been aborted meanwhile. */
+export async function resumeAfter(
+  pinning: Promise<void>,
+  { signal }: TransferOptions,
+  resume: () => Completion,
+): Promise<void> {
+  await pinning;
+  signal?.throwIfAborted();
+  await resume();
 }
 
 /** Pins on this thread, for work that must be enqueued before the call returns. */

@@ -70,7 +70,7 @@ export class DeviceSlab extends Resource implements Slab {
   readonly byteLength: number;
 
   constructor(context: CudaContext, device: CudaDevice, byteLength: number) {
-    super('device list buffer');
+    super('GPU buffer');
     const { vmm } = device.features;
     this.byteLength = vmm
       ? roundUp(byteLength, addon.cudaGranularity(device.ordinal, 'none'))

@@ -36,14 +36,13 @@ export class Staging extends Resource {
     });
   }
 
-  upload(source: Side, target: number): Promise<void> {
+  upload(source: Side, target: number, kernels?: boolean): Promise<void> {
     const { byteLength } = source;
     const { queues } = this.#gpu;
     if (this.#isSmall(byteLength)) {
       return this.#withBlock(byteLength, (block) => {
         addon.copyHost(isView(source) ? source : startOf(source), block.start, byteLength);
-        queues.small.batch.segments.add(devicePointerOf(block), target, byteLength);
-        return queues.small.batch.done;
+        return queues.small.batch.copy(devicePointerOf(block), target, byteLength, kernels).done;
       });
     }
     return this.#inPieces(source, async (host, stage, offset, length) => {
@@ -52,13 +51,12 @@ export class Staging extends Resource {
     });
   }
 
-  download(source: number, target: Side): Promise<void> {
+  download(source: number, target: Side, kernels?: boolean): Promise<void> {
     const { byteLength } = target;
     const { queues } = this.#gpu;
     if (this.#isSmall(byteLength)) {
       return this.#withBlock(byteLength, async (block) => {
-        queues.small.batch.segments.add(source, devicePointerOf(block), byteLength);
-        await queues.small.batch.done;
+        await queues.small.batch.copy(source, devicePointerOf(block), byteLength, kernels).done;
         if (isView(target) && target.buffer.byteLength === 0) throw detachedError('target');
         addon.copyHost(block.start, isView(target) ? target : startOf(target), byteLength);
       });

@@ -4,13 +4,15 @@ import { Segments } from '../../base/segments.js';
 import { thresholds } from '../../thresholds.js';
 import type { Block } from './arena.js';
 import type { Gpu } from './gpu.js';
-import type { PinnedSlab } from './slabs.js';
+import type { DeviceSlab, PinnedSlab } from './slabs.js';
 import type { Work } from './work-tracker.js';
 
 export interface Increment {
   readonly address: number;
   readonly amount: bigint;
 }
+
+type Command = (stream: bigint, batch: Batch) => void;
 
 const tick = Promise.resolve();
 
@@ -21,9 +23,10 @@ export class Batch implements Work {
   readonly #gpu: Gpu;
   readonly #maxDriverCopies: number;
   readonly #segments: Segments;
-  readonly #commands: ((stream: bigint) => void)[] = [];
+  readonly #commands: Command[] = [];
   readonly #increments: Increment[] = [];
   readonly #blocks: Block<PinnedSlab>[] = [];
+  readonly #deviceBlocks: Block<DeviceSlab>[] = [];
   readonly #done = new Deferred();
   #probesContention = false;
 
@@ -49,8 +52,15 @@ export class Batch implements Work {
     return this.#commands.length;
   }
 
-  command(enqueue: (stream: bigint) => void): this {
+  command(enqueue: Command): this {
     this.#commands.push(enqueue);
+    return this;
+  }
+
+  /** A memcpy between device pointers, which is merged with others into a kernel if `kernels` allows. */
+  copy(source: number, target: number, byteLength: number, kernels = true): this {
+    if (!kernels) return this.driverCopy(source, target, byteLength);
+    this.#segments.add(source, target, byteLength);
     return this;
   }
 
@@ -74,6 +84,13 @@ export class Batch implements Work {
     return block;
   }
 
+  /** The address of GPU memory that is freed when the batch completes. */
+  deviceScratch(byteLength: number): number {
+    const block = this.#gpu.deviceScratch.allocate(byteLength);
+    this.#deviceBlocks.push(block);
+    return block.start;
+  }
+
   enqueue(stream: bigint): void {
     const { context, kernels, tracker, queues } = this.#gpu;
     const { count, byteLength, triples } = this.#segments;
@@ -84,7 +101,7 @@ export class Batch implements Work {
       this.#commands.length === 0 &&
       tracker.isIdle(stream);
 
-    for (const command of this.#commands) command(stream);
+    for (const command of this.#commands) command(stream, this);
     if (count > this.#maxDriverCopies) {
       kernels.copySegments(stream, this, this.#segments);
     } else {
@@ -97,6 +114,7 @@ export class Batch implements Work {
 
   end(failure: { error: unknown } | undefined, runningTime: number): void {
     for (const block of this.#blocks) void this.#gpu.scratch.free(block);
+    for (const block of this.#deviceBlocks) void this.#gpu.deviceScratch.free(block);
     if (this.#probesContention) this.#gpu.contention.observe(runningTime);
     if (failure) this.#done.reject(failure.error);
     else this.#done.resolve();

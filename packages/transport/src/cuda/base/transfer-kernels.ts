@@ -30,21 +30,32 @@ function launch(
   threads: number,
   parameters: readonly number[],
 ): void {
-  if (threads === 0) return;
   for (let i = 0; i < parameters.length; i++) writeUint64(parameterWords, 2 * i, parameters[i]);
+  launchPacked(kernel, stream, threads, parameterViews[parameters.length]);
+}
+
+function launchPacked(
+  kernel: CudaKernel,
+  stream: bigint,
+  threads: number,
+  parameters: Uint32Array,
+): void {
+  if (threads === 0) return;
   shape[0] = Math.ceil(threads / threadsPerBlock);
-  addon.cudaLaunch(kernel, stream, shape, parameterViews[parameters.length]);
+  addon.cudaLaunch(kernel, stream, shape, parameters);
 }
 
 export class TransferKernels {
   readonly addCountersKernel: CudaKernel;
   readonly #copyBlocks: CudaKernel;
   readonly #copySegments: CudaKernel;
+  readonly #copyStrided: CudaKernel;
 
   constructor(gpu: Gpu, module: CudaModule) {
     const find = (name: string): CudaKernel => gpu.own(addon.cudaFindKernel(module, name));
     this.#copyBlocks = find('copy_blocks');
     this.#copySegments = find('copy_segments');
+    this.#copyStrided = find('copy_strided');
     this.addCountersKernel = find('add_counters');
   }
 
@@ -98,6 +109,10 @@ export class TransferKernels {
     }
     const threads = longCount * threadsPerBlock + shortCount * threadsPerWarp;
     launch(this.#copySegments, stream, threads, [devicePointerOf(plan), longCount, shortCount]);
+  }
+
+  copyStrided(stream: bigint, threads: number, parameters: Uint32Array): void {
+    launchPacked(this.#copyStrided, stream, threads, parameters);
   }
 
   addCounters(stream: bigint, batch: Batch, increments: readonly Increment[]): void {

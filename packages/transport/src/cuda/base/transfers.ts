@@ -1,7 +1,6 @@
 // Chooses the path for each copy that has CUDA memory on at least one side.
-import { MemlaneError } from '@memlane/topology';
 import { addon } from '../../base/addon.js';
-import { allCompleted, type Completion } from '../../base/promises.js';
+import type { Completion } from '../../base/promises.js';
 import type { Segments } from '../../base/segments.js';
 import type { TransferOptions } from '../../domain/contract.js';
 import { headerBytes } from '../../domain/element.js';
@@ -9,19 +8,17 @@ import { isView, mappingOf, startOf, type Extent, type Side } from '../../domain
 import type { Mapping } from '../../domain/mapping.js';
 import { notifyAfter } from '../../domain/notify.js';
 import type { Pairs } from '../../domain/pairs.js';
+import { routeStrided } from '../../strided/route.js';
+import { StridedPairs } from '../../strided/strided-pairs.js';
 import { thresholds } from '../../thresholds.js';
+import { dmaCost } from '../strided/paths.js';
 import { CudaMapping } from './cuda-mapping.js';
 import { deviceListOn } from './device-lists.js';
 import type { Gpu } from './gpu.js';
-import type { Batch } from './stream-queue.js';
-import { isPinned, kernelAddressOf, pin, shiftOf } from './pins.js';
-import { preferredExecutor, enableAccess, executorOf } from './peer-access.js';
+import { notifyWithin } from './notify.js';
+import { isPinned, kernelAddressOf, pin, pinAll, resumeAfter, shiftOf } from './pins.js';
+import { enableAccess, executingGpu, gpuOf, preferredExecutor, reachesAll } from './peer-access.js';
 import { bytesPerBlock, maxPieces } from './transfer-kernels.js';
-
-function gpuOf(executor: CudaMapping | undefined): Gpu {
-  if (executor) return executor.gpu;
-  throw new MemlaneError('UNSUPPORTED', 'Neither side is in GPU memory; use the shm domain');
-}
 
 export function copy(source: Side, target: Side, options: TransferOptions): Completion {
   const from = mappingOf(source);
@@ -38,14 +35,15 @@ export function copy(source: Side, target: Side, options: TransferOptions): Comp
 
   if (isView(source) || isView(target) || !host || !isPinned(host)) {
     const staged = isUpload
-      ? gpu.staging.upload(source, startOf(target as Extent))
-      : gpu.staging.download(startOf(source as Extent), target);
+      ? gpu.staging.upload(source, startOf(target as Extent), options.kernels)
+      : gpu.staging.download(startOf(source as Extent), target, options.kernels);
     return notifyAfter(staged, options);
   }
   const { byteLength } = source;
   const isSmall = byteLength <= thresholds.maxSmallHostBytes;
   const { batch } = gpu.queues[isSmall ? 'small' : isUpload ? 'upload' : 'download'];
-  if (isSmall) batch.segments.add(kernelAddressOf(source), kernelAddressOf(target), byteLength);
+  if (isSmall)
+    batch.copy(kernelAddressOf(source), kernelAddressOf(target), byteLength, options.kernels);
   else batch.driverCopy(startOf(source), startOf(target), byteLength);
   return notifyAfter(batch.done, options);
 }
@@ -81,7 +79,7 @@ function copyWithinGpus(
 
   const { batch } = device;
   if (kernelReaches && byteLength < thresholds.minDriverBytes)
-    batch.segments.add(from, to, byteLength);
+    batch.copy(from, to, byteLength, options.kernels);
   else batch.driverCopy(from, to, byteLength);
   return notifyWithin(gpu, batch, options);
 }
@@ -94,12 +92,12 @@ export function copyList(
 ): Completion {
   const { source, target } = pairs;
   const mappings = [...source.mappings, ...target.mappings];
-  const gpu = gpuOf(executorOf(mappings));
-  const pinning = allCompleted(
-    mappings.map((mapping) => (mapping.isHost ? pin(mapping, gpu) : undefined)),
-  );
+  const gpu = executingGpu(mappings);
+  const pinning = pinAll(mappings, gpu);
   if (pinning) return resumeAfter(pinning, options, () => copyList(pairs, options, pairwise));
-  if (!reachesAll(gpu, mappings, pairs)) return pairwise();
+  if (!reachesAll(gpu, mappings, () => endsOfPairs(pairs))) return pairwise();
+  if (options.kernels === false || suitsDma(gpu, pairs, mappings))
+    return copyAsStrided(pairs, options);
 
   if (!suitsDeviceLists(pairs)) {
     const { batch } = gpu.queues.device;
@@ -143,40 +141,23 @@ function suitsDeviceLists({
   );
 }
 
-/**
- * Whether `gpu` can access it all. Throws `UNREACHABLE`, before any copy, if no GPU can copy some
- * pair.
- */
-function reachesAll(gpu: Gpu, mappings: readonly Mapping[], pairs: Pairs): boolean {
-  try {
-    if (mappings.every((mapping) => enableAccess(gpu, mapping))) return true;
-  } catch (error) {
-    if (!(error instanceof MemlaneError) || error.code !== 'UNREACHABLE') throw error;
-  }
-  for (let pair = 0; pair < pairs.count; pair++) {
-    const ends = pairs.at(pair).map(({ mapping }) => mapping);
-    const executor = executorOf(ends);
-    if (executor) for (const mapping of ends) enableAccess(executor.gpu, mapping);
-  }
-  return false;
+function* endsOfPairs(pairs: Pairs): Generator<readonly Mapping[]> {
+  for (let pair = 0; pair < pairs.count; pair++) yield pairs.at(pair).map(({ mapping }) => mapping);
 }
 
-async function resumeAfter(
-  pinning: Promise<void>,
-  { signal }: TransferOptions,
-  resume: () => Completion,
-): Promise<void> {
-  await pinning;
-  signal?.throwIfAborted();
-  await resume();
+/** Whether the pairs cross PCIe in pieces that the copy engines move as fast as a kernel does. */
+function suitsDma(gpu: Gpu, { byteLength, count }: Pairs, mappings: readonly Mapping[]): boolean {
+  const costPerPiece = dmaCost(gpu.device.features.batchCopy);
+  const isLarge =
+    byteLength >=
+    Math.max(count * costPerPiece * thresholds.minDmaBytes, thresholds.minGatheredBytes);
+  return isLarge && mappings.some(({ isHost }) => isHost);
 }
 
-/** A counter on the same GPU is incremented on the batch's stream, which saves a round trip. */
-function notifyWithin(gpu: Gpu, batch: Batch, options: TransferOptions): Completion {
-  const { notify } = options;
-  const mapping = notify?.mapping;
-  if (!notify || !(mapping instanceof CudaMapping) || mapping.gpu !== gpu || !mapping.hasAtomics) {
-    return notifyAfter(batch.done, options);
-  }
-  return batch.increment(startOf(notify), 1n).done.then(() => mapping.ring());
+async function copyAsStrided(pairs: Pairs, options: TransferOptions): Promise<void> {
+  using strided = new StridedPairs(
+    { list: pairs.source, indices: pairs.sourceIndices, name: 'source' },
+    { list: pairs.target, indices: pairs.targetIndices, name: 'target' },
+  );
+  await routeStrided(strided, options);
 }

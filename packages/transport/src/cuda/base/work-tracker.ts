@@ -1,6 +1,6 @@
 import type { CudaContext, CudaEvent, Watch } from '@memlane/native';
 import { addon, retryOnce } from '../../base/addon.js';
-import { startPolling } from '../../base/polling.js';
+import { maySpin, startPolling } from '../../base/polling.js';
 import { allCompleted } from '../../base/promises.js';
 import { Resource } from '../../base/resource.js';
 import { performance } from '../../base/timers.js';
@@ -40,6 +40,12 @@ interface Backlog {
 }
 
 const maxSpareEvents = 64;
+
+/**
+ * Milliseconds for which work is polled even on a contended CPU, if `spinTime` allows. The addon's
+ * thread would cost as much, and `Contention` must see a copy outlast its threshold.
+ */
+const minSpinTime = 0.12;
 
 /**
  * Reports when work on a context's streams completes: by polling at first, then from a thread of
@@ -112,7 +118,7 @@ export class WorkTracker extends Resource {
   #follow(stream: bigint, backlog: Backlog): void {
     this.#backlogs.set(stream, backlog);
     let lastSeenRunning = 0;
-    let sleepAt = backlog.oldest.submitted + this.#spinTime;
+    let lastProgress = backlog.oldest.submitted;
 
     const poll = (now: number): boolean => {
       while (hasEnded(backlog.oldest)) {
@@ -124,10 +130,13 @@ export class WorkTracker extends Resource {
           void addon.release(this.#spareEvents.splice(-1)[0]);
         work.end(failure, lastSeenRunning - submitted);
         if (!next) return false;
-        sleepAt = now + this.#spinTime;
+        lastProgress = now;
       }
       lastSeenRunning = now;
-      return (now < sleepAt && !backlog.oldest.work.isBackground) || !this.#sleep(backlog, poll);
+      const spins =
+        now - lastProgress < Math.min(minSpinTime, this.#spinTime) ||
+        maySpin(now, lastProgress + this.#spinTime);
+      return (spins && !backlog.oldest.work.isBackground) || !this.#sleep(backlog, poll);
     };
     startPolling(poll);
   }

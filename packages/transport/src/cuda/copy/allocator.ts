@@ -1,6 +1,7 @@
 import type { CudaMemory } from '@memlane/native';
 import { formatSize, MemlaneError } from '@memlane/topology';
 import { addon, nativeCode, retryOnce } from '../../base/addon.js';
+import { releaseOnRejection } from '../../base/resource.js';
 import { roundUp } from '../../base/segments.js';
 import { CudaMapping } from '../base/cuda-mapping.js';
 import { detectCuda } from '../base/detect.js';
@@ -84,18 +85,13 @@ function zero(mapping: CudaMapping): CudaMapping {
   return mapping;
 }
 
-async function zeroAsync(mapping: CudaMapping): Promise<CudaMapping> {
+function zeroAsync(mapping: CudaMapping): Promise<CudaMapping> {
   const { gpu, base, baseBytes } = mapping;
-  try {
-    await gpu.tracker.run(gpu.queues.device.stream, (stream) =>
+  return releaseOnRejection(mapping, () =>
+    gpu.tracker.run(gpu.queues.device.stream, (stream) =>
       addon.cudaZero(gpu.context, stream, base, baseBytes),
-    );
-    return mapping;
-  } catch (error) {
-    mapping.release();
-    await mapping.released;
-    throw error;
-  }
+    ),
+  );
 }
 
 /** The default falls back to legacy memory. A method that the caller named does not. */

@@ -1,14 +1,20 @@
-import type { Fd } from '@memlane/native';
+import type { Batches, CudaVirtualInfo, Fd } from '@memlane/native';
 import { MemlaneError } from '@memlane/topology';
 import { addon } from '../../base/addon.js';
 import type { CudaMapping } from '../base/cuda-mapping.js';
 import type { PackedKey } from '../../domain/contract.js';
 import type { Access } from '../../domain/mapping.js';
-import type { Details } from './details.js';
+import { chunksVersion, type Details } from './details.js';
 
 interface Export {
   readonly details: Details;
   readonly fds: readonly Fd[];
+  readonly batches?: Batches;
+}
+
+/** One VMM allocation. */
+interface Chunk extends CudaVirtualInfo {
+  readonly byteLength: number;
 }
 
 /**
@@ -27,6 +33,7 @@ export function packCudaKey(mapping: CudaMapping, access: Access): PackedKey {
     needsOwner: exported.details.method !== 'vmm' || mapping.origin === 'registered',
     details: { ...exported.details },
     descriptors: [mapping.doorbell.fd, ...exported.fds],
+    ...(exported.batches && { batches: exported.batches }),
   };
 }
 
@@ -52,16 +59,43 @@ function exportMapping(mapping: CudaMapping): Export {
   }
   if (allocator !== 'vmm') throw cannotShare(`The driver cannot share ${allocator} memory`);
 
-  const { exportsDescriptor, exportsFabric, onHost } = addon.cudaDescribeVirtual(base);
-  if (addon.cudaDescribePointer(base)?.mappingBytes !== baseBytes) {
-    throw cannotShare('A range over several VMM allocations cannot be shared');
+  const chunks = describeChunks(mapping);
+  const handleType = commonHandleType(chunks);
+  if (chunks.length > 1) {
+    const sizes = BigUint64Array.from(chunks, ({ byteLength }) => BigInt(byteLength));
+    return {
+      details: { method: 'chunks', ...location, version: chunksVersion, handleType },
+      fds: [],
+      batches: mapping.own(
+        addon.cudaRetainChunks(gpu.context, base, sizes, handleType === 'fabric'),
+      ),
+    };
   }
-  if (onHost) throw cannotShare('VMM memory on a NUMA node cannot be shared');
-  if (exportsDescriptor) {
+  if (handleType === 'fd') {
     const fd = mapping.own(addon.cudaExportFd(gpu.context, base));
     return { details: { method: 'vmm', ...location }, fds: [fd] };
   }
-  if (!exportsFabric) throw cannotShare('This VMM memory was made with no shareable handle type');
   const handle = text(addon.cudaExportFabric(gpu.context, base));
   return { details: { method: 'fabric', ...location, handle }, fds: [] };
+}
+
+function describeChunks({ base, baseBytes }: CudaMapping): Chunk[] {
+  const chunks: Chunk[] = [];
+  for (let address = base; address < base + BigInt(baseBytes);) {
+    const byteLength = addon.cudaDescribePointer(address)?.mappingBytes;
+    if (!byteLength) throw cannotShare('Its library has unmapped this memory');
+    chunks.push({ ...addon.cudaDescribeVirtual(address), byteLength });
+    address += BigInt(byteLength);
+  }
+  return chunks;
+}
+
+function commonHandleType(chunks: readonly Chunk[]): 'fd' | 'fabric' {
+  if (chunks.some(({ onHost }) => onHost))
+    throw cannotShare('VMM memory on a NUMA node cannot be shared');
+  if (chunks.every(({ exportsDescriptor }) => exportsDescriptor)) return 'fd';
+  if (chunks.every(({ exportsFabric }) => exportsFabric)) return 'fabric';
+  throw cannotShare(
+    'This VMM memory was made with no shareable handle type (PyTorch needs TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC=1)',
+  );
 }

@@ -10,6 +10,7 @@ import type { Gpus } from '../base/gpus.js';
 import type { PackedKey } from '../../domain/contract.js';
 import type { MemoryDomain } from '../../domain/memory-domain.js';
 import { ownerGoneError } from '../../keys/messages.js';
+import { importChunks } from './chunks.js';
 import { checkDetails, type Details } from './details.js';
 
 export async function unpackCudaKey(
@@ -71,6 +72,7 @@ export async function unpackCudaKey(
 }
 
 function importMemory({ context }: Gpu, details: Details, key: PackedKey): Promise<CudaMemory> {
+  if (details.method === 'chunks') return importChunks(context, details, key);
   const writable = key.access === 'read-write';
   if (details.method === 'vmm') {
     return addon.cudaImportFdAsync(context, key.descriptors[1], details.baseBytes, writable);

@@ -8,8 +8,7 @@ import type { Gpus } from '../base/gpus.js';
 import type { RawHandle, RawHandleOptions, RawHandles } from '../../domain/contract.js';
 import type { Mapping } from '../../domain/mapping.js';
 import type { MemoryDomain } from '../../domain/memory-domain.js';
-
-const handleBytes = 64;
+import { handleBytes } from './details.js';
 
 /** `cudaIpcMemHandle_t`, for programs that know nothing of memlane. */
 export class CudaRawHandles implements RawHandles {

@@ -1,6 +1,7 @@
 import type { ZeKind, ZeMemory } from '@memlane/native';
 import { formatSize, MemlaneError } from '@memlane/topology';
 import { addon, nativeCode } from '../../base/addon.js';
+import { releaseOnRejection } from '../../base/resource.js';
 import { roundUp } from '../../base/segments.js';
 import { checkDefaultMethod, type AllocatorDeclaration } from '../../domain/checked-ops.js';
 import type { AllocateOptions } from '../../domain/contract.js';
@@ -35,14 +36,9 @@ export const zeAllocator = (domain: MemoryDomain, gpus: ZeGpus): AllocatorDeclar
     const gpu = await gpus.onAsync(checkAllocation(gpus, byteLength, options));
     options.signal?.throwIfAborted();
     const { mapping, address, baseBytes } = allocateZe(domain, gpu, byteLength, options);
-    try {
-      await addon.zeZeroAsync(gpu.controlQueue, address, baseBytes);
-      return mapping;
-    } catch (error) {
-      mapping.release();
-      await mapping.released;
-      throw error;
-    }
+    return releaseOnRejection(mapping, () =>
+      addon.zeZeroAsync(gpu.controlQueue, address, baseBytes),
+    );
   },
   detect(address) {
     domain.checkNotReleased();

@@ -1,0 +1,4 @@
+#include "binding/addon.cc"
+#include "binding/arguments.cc"
+#include "binding/environment.cc"
+#include "binding/values.cc"

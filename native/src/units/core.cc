@@ -1,0 +1,4 @@
+#include "core/executor.cc"
+#include "core/mailbox.cc"
+#include "core/teardown.cc"
+#include "core/watcher.cc"

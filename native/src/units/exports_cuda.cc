@@ -1,0 +1,3 @@
+#include "exports/cuda_devices.cc"
+#include "exports/cuda_memory.cc"
+#include "exports/cuda_work.cc"

@@ -1,0 +1,5 @@
+#include "exports/host.cc"
+#include "exports/keys.cc"
+#include "exports/lists.cc"
+#include "exports/process.cc"
+#include "exports/ucx.cc"

@@ -1,0 +1,3 @@
+#include "host/counter.cc"
+#include "host/counter_watch.cc"
+#include "host/mapping.cc"

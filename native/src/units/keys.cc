@@ -1,0 +1,2 @@
+#include "keys/service.cc"
+#include "keys/socket.cc"

@@ -1,0 +1,2 @@
+#include "net/address.cc"
+#include "net/tcp.cc"

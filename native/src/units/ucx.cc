@@ -1,0 +1,7 @@
+#include "ucx/client.cc"
+#include "ucx/endpoint.cc"
+#include "ucx/library.cc"
+#include "ucx/link.cc"
+#include "ucx/polled_counters.cc"
+#include "ucx/server.cc"
+#include "ucx/socket_filter.cc"

@@ -1,0 +1,7 @@
+#include "ze/context.cc"
+#include "ze/counter_lock.cc"
+#include "ze/devices.cc"
+#include "ze/ipc.cc"
+#include "ze/loader.cc"
+#include "ze/memory.cc"
+#include "ze/queue.cc"
