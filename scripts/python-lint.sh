@@ -26,6 +26,7 @@ check_pip() {
   "$tools/python" -m pip install --quiet --no-index --no-build-isolation --root-user-action ignore \
     --target "$scratch/site" ./packages/python
   test -f "$scratch/site/memlane/py.typed"
+  cmp native/kernels/transfer.ptx "$scratch/site/memlane/_transfers/transfer.ptx"
   PYTHONPATH=$scratch/site "$tools/python" -c 'import memlane; memlane.allocate(1, type="host")'
 }
 

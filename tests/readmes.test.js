@@ -14,6 +14,7 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
 import { parsePage, root } from './docs/support/markdown.js';
+import { sized } from './guarantees/support/sizes.js';
 import { afterTest } from './support/cleanup.js';
 import { withoutGpu } from './support/driver.js';
 
@@ -48,6 +49,9 @@ const commands = new Set(
     // A full run takes minutes.
     .map((line) => (line.includes('--quick') ? line : line.replace('memlane perf', '$& --quick'))),
 );
+
+// The stand-in is slow at them, and the command's own tests already run each on it.
+const runsCommandsOnGpu = sized({ quick: false, full: true, realGpu: true });
 
 /** An empty project in which the checkout is installed. */
 function newProject() {
@@ -99,6 +103,7 @@ describe('the READMEs', function () {
         });
       }
 
+      if (env !== withoutGpu && !runsCommandsOnGpu) return;
       for (const command of commands) {
         it(`runs ${command}`, async () => {
           const { stderr } = await shell(newProject(), command, env);

@@ -1,52 +1,76 @@
-// Writes each request's KV-cache blocks into the free blocks of a Python decoder's cache.
+// Hands each request's KV-cache blocks to two Python decoders, half of the heads to each.
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
-import { createContext } from 'memlane';
+import { createContext, stackBlocks } from 'memlane';
 
-const script = fileURLToPath(new URL('decode.py', import.meta.url));
-const decoder = spawn(process.env.PYTHON ?? 'python3', [script], {
-  stdio: ['pipe', 'pipe', 'inherit'],
-});
-const lines = createInterface(decoder.stdout)[Symbol.asyncIterator]();
-const send = (message) => decoder.stdin.write(`${JSON.stringify(message)}\n`);
+const shape = [2, 64, 16, 8, 64]; // K and V, blocks, tokens, heads, head size
+const [blockAxis, headAxis] = [1, 3];
+const layerBytes = 4 * shape.reduce((product, length) => product * length);
 
-async function receive() {
-  const { done, value } = await lines.next();
-  if (done) throw new Error('The decoder has exited');
-  return JSON.parse(value);
-}
-
-// One-time setup: open the decoder's cache, and create a mem list of each side's blocks.
-const { key, blockBytes, blockCount, counterOffset } = await receive();
 const context = createContext();
-const decoderCache = await context.open(key);
-const localCache = context.allocate(blockBytes * blockCount);
-const local = context.createLocalMemList(localCache.blocks(blockBytes));
-const remote = context.createRemoteMemList(decoderCache.blocks(blockBytes, { count: blockCount }));
-const arrivals = decoderCache.counter(counterOffset);
-console.log(`The decoder has ${blockCount} blocks of ${decoderCache.type} memory`);
+const newLayer = () => context.allocate(layerBytes).tensor('float32', shape);
+const layers = Array.from({ length: 4 }, newLayer);
 
-/** Simulates a model's prefill by filling each block with one number. Returns the block indices. */
-async function prefill(request, length) {
-  const indices = Uint32Array.from({ length }, (_, i) => (7 * request + 3 * i) % blockCount);
-  for (const [i, index] of indices.entries()) {
-    const values = new Float32Array(blockBytes / 4).fill(100 * request + i);
-    await context.copy(values, localCache.region(index * blockBytes, blockBytes));
+/** Block `i` of the result is block `i` of every layer. */
+const blocksOf = (tensors) => stackBlocks(tensors.map((tensor) => tensor.blocks(blockAxis)));
+
+/** Starts a decoder, opens its cache, and creates the two mem lists that every request reuses. */
+async function startDecoder(rank) {
+  const script = fileURLToPath(new URL('decode.py', import.meta.url));
+  const { stdin, stdout } = spawn(process.env.PYTHON ?? 'python3', [script], {
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
+  const lines = createInterface(stdout)[Symbol.asyncIterator]();
+  async function receive() {
+    const { done, value } = await lines.next();
+    if (done) throw new Error(`Decoder ${rank} has exited`);
+    return JSON.parse(value);
   }
-  return indices;
+
+  // Each key was made from a tensor, and carries its dtype and shape.
+  const { layerKeys, signalKey } = await receive();
+  const theirs = await Promise.all(
+    layerKeys.map(async (key) => (await context.open(key)).tensor()),
+  );
+  const heads = theirs[0].shape[headAxis];
+  const ours = layers.map((layer) => layer.slice(headAxis, rank * heads, (rank + 1) * heads));
+  console.log(`Decoder ${rank} has ${heads} heads in ${theirs[0].memory.type} memory`);
+
+  const local = context.createLocalMemList(blocksOf(ours));
+  const remote = context.createRemoteMemList(blocksOf(theirs));
+  const notify = (await context.open(signalKey)).counter(0);
+  return { rank, stdin, receive, local, remote, notify };
 }
 
-// The mem lists are reused. Each request passes new indices, and moves all its blocks in one put.
-for (const [request, length] of [3, 5, 2, 6].entries()) {
-  const localIndices = await prefill(request, length);
-  send({ length });
+let nextValue = 0;
+
+/** Simulates a model's prefill, by filling the blocks with numbers that never repeat. */
+async function prefill(blockIds) {
+  for (const id of blockIds) {
+    for (const layer of layers) {
+      const block = layer.slice(blockAxis, id, id + 1);
+      const values = new Float32Array(block.byteLength / 4).map(() => nextValue++);
+      await context.copy(values, block);
+    }
+  }
+}
+
+/** Asks a decoder for free blocks. One put then moves its heads of every block and every layer. */
+async function handOff(localIndices, { rank, stdin, receive, local, remote, notify }) {
+  stdin.write(`${JSON.stringify({ length: localIndices.length })}\n`);
   const remoteIndices = Uint32Array.from(await receive());
-  await context.put(local, remote, { localIndices, remoteIndices, notify: arrivals });
-
-  const means = await receive();
-  console.log(`Request ${request} went to blocks ${remoteIndices}, and the decoder read ${means}`);
+  await context.put(local, remote, { localIndices, remoteIndices, notify });
+  console.log(`  Decoder ${rank} read blocks ${remoteIndices}, with checksum ${await receive()}`);
 }
 
-decoder.stdin.end();
+const decoders = await Promise.all([0, 1].map(startDecoder));
+const requests = [Uint32Array.of(41, 7, 30), Uint32Array.of(2, 63, 8, 9, 41), Uint32Array.of(5, 0)];
+for (const blockIds of requests) {
+  await prefill(blockIds);
+  console.log(`Prefilled blocks ${blockIds}`);
+  await Promise.all(decoders.map((decoder) => handOff(blockIds, decoder)));
+}
+
 context.release();
+for (const { stdin } of decoders) stdin.end();

@@ -12,19 +12,22 @@ from collections.abc import Iterator
 
 import memlane
 
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
 
 def is_public(name: str) -> bool:
     return not name.startswith("_") or name.endswith("__")
 
 
-def function_stub(node: ast.FunctionDef) -> Iterator[str]:
+def function_stub(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Iterator[str]:
     for decorator in node.decorator_list:
         yield f"@{ast.unparse(decorator)}"
     returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-    yield f"def {node.name}({ast.unparse(node.args)}){returns}: ..."
+    keyword = "def" if isinstance(node, ast.FunctionDef) else "async def"
+    yield f"{keyword} {node.name}({ast.unparse(node.args)}){returns}: ..."
 
 
-def attributes_set_by(node: ast.FunctionDef) -> Iterator[str]:
+def attributes_set_by(node: ast.AST) -> Iterator[str]:
     for child in ast.walk(node):
         is_store = isinstance(child, ast.Attribute) and isinstance(child.ctx, ast.Store)
         if is_store and ast.unparse(child).startswith("self."):
@@ -37,7 +40,7 @@ def class_stub(node: ast.ClassDef) -> Iterator[str]:
     for field in node.body:
         if isinstance(field, ast.AnnAssign) and is_public(ast.unparse(field.target)):
             yield f"    {ast.unparse(field)}"
-    methods = [member for member in node.body if isinstance(member, ast.FunctionDef)]
+    methods = [member for member in node.body if isinstance(member, FUNCTIONS)]
     attributes = {name for method in methods for name in attributes_set_by(method)}
     for name in sorted(filter(is_public, attributes)):
         yield f"    {name} = ..."
@@ -56,7 +59,7 @@ def stub_of(name: str) -> Iterator[str]:
     [node] = ast.parse(inspect.getsource(value)).body
     if isinstance(node, ast.ClassDef):
         yield from class_stub(node)
-    elif isinstance(node, ast.FunctionDef):
+    elif isinstance(node, FUNCTIONS):
         yield from function_stub(node)
     else:
         raise TypeError(f"memlane.{name} is of a kind that this report cannot show")

@@ -214,6 +214,23 @@ describeWithRelease('keys', () => {
     }
   });
 
+  for (const importer of ends.filter(({ version }) => version === release)) {
+    it(`lets ${importer.name} open a tensor's key only if it cannot misread it`, async () => {
+      const [owner, bytes] = [pythonEnds[1], randomBytes(64)];
+      afterTest(() => Promise.all([importer.release(), owner.release()]));
+      const keyOf = (view) => owner.run(`memlane.share(memory.view("int16", ${view})).key`);
+      for (const type of ['host', 'cuda']) {
+        await owner.share({ type }, bytes);
+        await importer.open(await keyOf('(2, 3)'));
+        expectBytes(await importer.read(), bytes.subarray(0, 12));
+        await importer.release();
+        const refused = ['(2, 3), strides=(1, 2)', '(2, 3), strides=(8, 1)', '0'];
+        for (const view of type === 'host' ? [...refused, '3, offset=2'] : refused)
+          await expectRejection(importer.open(await keyOf(view)), 'UNSUPPORTED', 'version 2');
+      }
+    });
+  }
+
   it("lays out a mem list's device list in the same way", async () => {
     const [offset, length] = [randomInt(1, 30_000), randomInt(1, 30_000)];
     const [old, now] = await Promise.all(

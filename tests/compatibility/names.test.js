@@ -7,6 +7,8 @@ import * as surfaces from './support/surfaces.js';
 import { needsTypeScript } from './support/typescript.js';
 import { checkout, describeWithRelease, release } from './support/versions.js';
 
+const blocksTypes = 'packages/protocol/dist/memory/blocks.d.ts';
+
 /**
  * To show that each check can fail, it is also run on a copy of the release in which `edits` have
  * renamed something. Each edit is `[file, text, replacement]`, and `lost` is what must be missed.
@@ -35,12 +37,15 @@ const checks = {
       ['native/dist/host.d.ts', "'copy-on-write'", "'gone'"],
       ['packages/transport/dist/core/segments.d.ts', ' reserve(', ' protected reserve('],
       ['packages/transport/dist/domain/network.d.ts', 'readonly port:', 'readonly gone:'],
+      [blocksTypes, 'class Blocks ', "class Blocks<Block = Omit<Region, 'address'>> "],
+      [blocksTypes, 'at(index: number): Region', 'at(index: number): Block'],
     ],
     lost: [
       '@memlane/native ZeLedger',
       "@memlane/native Addon.mapHost(2) 'copy-on-write'",
       'memlane/transport Pairs.addTo(0).reserve',
       'memlane/transport NativeAccess.port',
+      'memlane Blocks.at().address',
     ],
   },
   'methods and accessors of classes at run time': {

@@ -11,20 +11,15 @@ const data = pattern(8192);
 
 async function startPython(options) {
   const python = new PythonPeer(options);
-  await python.run('import ctypes, json, os, weakref\nfrom raw_cuda import *', { data });
+  await python.run('import ctypes, os, weakref\nfrom raw_cuda import *', { data });
   return python;
 }
 
 /** The stand-in driver's live resource counts in that process. */
 const heldBy = (python) =>
   python.run(`
-    text = ctypes.create_string_buffer(4096)
-    length = driver.standInLiveCounts(text, c_size_t(4096))
-    live = json.loads(text.raw[:length])
-    # The stock of empty modules shrinks whenever a wait is slow, so it has a bound, not a count.
-    from memlane._cuda.idle import _BARRIERS
-    assert live.pop("modules") <= _BARRIERS + 1, "modules beyond the stock and the kernel's"
-    {name: count for name, count in live.items() if count}`);
+    from stand_in import live_counts
+    {name: count for name, count in live_counts().items() if count}`);
 
 describe('Python and the CUDA driver', () => {
   it('shares part of a cuMemAlloc block, and keeps its array until importers close', async () => {
@@ -107,14 +102,6 @@ describe('Python and the CUDA driver', () => {
     const python = await startPython();
     const key = testContext().allocate(4096).share();
     await python.run('use_gpu(); address = allocate(data)', { key });
-    const vmm = `
-      properties = (ctypes.c_int * 8)(1, 1, 1, 0)
-      size, zero = c_size_t(2 << 20), c_uint64(0)
-      virtual = get("cuMemAddressReserve", size, zero, zero, zero)
-      handle = c_uint64(get("cuMemCreate", size, properties, zero))
-      cuda("cuMemMap", c_uint64(virtual), size, zero, handle, zero)
-      cuda("cuMemSetAccess", c_uint64(virtual), size, (ctypes.c_int * 3)(1, 0, 3), c_size_t(1))`;
-    await python.run(vmm);
     await python.run(`
       from memlane._tensors import dlpack
 
@@ -132,13 +119,14 @@ describe('Python and the CUDA driver', () => {
 
       memlane.share(Altered(minor=99))`);
     for (const [tensor, code, message] of [
-      ['Array(address, (4, 4), strides=(1, 4))', 'UNSUPPORTED', 'tensor.contiguous()'],
-      ['Array(address, (0, 4))', 'INVALID_PARAM', 'empty'],
+      ['Array(address + 3, (4,), strides=(-1,))', 'UNSUPPORTED', 'negative stride'],
+      ['Array(address, (4,), typestr="<u2", strides=(3,))', 'UNSUPPORTED', 'whole elements'],
+      ['Array(address, (2,), strides=(1 << 30,))', 'OUT_OF_RANGE', 'past the end'],
       ['Array(address, (1 << 30,))', 'OUT_OF_RANGE', 'past the end'],
       ['Array(address, (4,), read_only=True)', 'ACCESS_DENIED', 'access="read"'],
       ['Array(get("cuMemAllocManaged", c_size_t(64), 1), (4,))', 'UNSUPPORTED', 'in managed'],
       ['Array(get("cuMemAllocAsync", c_size_t(64), None), (4,))', 'UNSUPPORTED', 'ordered pool'],
-      ['Array(virtual, (4,))', 'UNSUPPORTED', 'expandable_segments:False'],
+      ['Array(virtual([2 << 20], 0), (4,))', 'UNSUPPORTED', 'no shareable handle type'],
       ['Array(id(data), (4,))', 'UNSUPPORTED', 'not in GPU memory'],
       ['Altered(major=2)', 'UNSUPPORTED', 'DLPack 2'],
       ['Altered(flags=2)', 'UNSUPPORTED', 'only a copy'],

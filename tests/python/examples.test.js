@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { needsRealGpu, withoutGpu } from '../support/driver.js';
@@ -25,6 +26,15 @@ w = {
 }
 print((numpy.tanh(w["embedding"][:4] @ w["hidden"].T) @ w["output"].T).tolist())`;
 
+/** Of a decoder's heads in the prefilled blocks from `first` up to `end`, whose values count up. */
+function kvChecksum(rank, first, end) {
+  const [rowsPerBlock, rankValues] = [4 * 2 * 16, 4 * 64]; // A row is one token's K or V in a layer.
+  const hash = createHash('sha256');
+  for (let row = first * rowsPerBlock; row < end * rowsPerBlock; row++)
+    hash.update(new Float32Array(rankValues).map((_, i) => (2 * row + rank) * rankValues + i));
+  return hash.digest('hex').slice(0, 8);
+}
+
 const checks = {
   async 'the weights server'(type) {
     const model = join(scratchFolder(), 'model.safetensors');
@@ -43,13 +53,15 @@ const checks = {
 
   async 'the KV-cache hand-off'(type) {
     const output = await runExample('kv-handoff/prefill.js', type);
-    const read = [...output.matchAll(/decoder read (.*)/g)].map(([, means]) => numbersIn(means));
-    expect(read, output).to.deep.equal([
-      [0, 1, 2],
-      [100, 101, 102, 103, 104],
-      [200, 201],
-      [300, 301, 302, 303, 304, 305],
-    ]);
+    for (const rank of [0, 1]) {
+      expect(output).to.include(`Decoder ${rank} has 4 heads in ${type} memory`);
+      const read = [...output.matchAll(`Decoder ${rank} read .* checksum (.*)`)];
+      const expected = [kvChecksum(rank, 0, 3), kvChecksum(rank, 3, 8), kvChecksum(rank, 8, 10)];
+      expect(
+        read.map(([, checksum]) => checksum),
+        output,
+      ).to.deep.equal(expected);
+    }
   },
 
   async 'the frame ring'(type) {
@@ -62,6 +74,45 @@ const checks = {
     expect(seen.length, output).to.be.at.most(25);
   },
 };
+
+/** Runs the hand-off with a put that loses a block of the first prompt, and swaps two of the second. */
+const damagedHandoff = `
+import sys, memlane
+sys.path.insert(0, sys.argv.pop(1))
+import handoff
+
+put = memlane.put
+damages = iter([
+    lambda ours, theirs: (ours[1:], theirs[1:]),
+    lambda ours, theirs: (ours, [theirs[-1], *theirs[1:-1], theirs[0]]),
+    lambda ours, theirs: (ours, theirs),
+])
+
+def damaged_put(*lists, local_indices, remote_indices, **options):
+    ours, theirs = next(damages)(local_indices, remote_indices)
+    return put(*lists, local_indices=ours, remote_indices=theirs, **options)
+
+memlane.put = damaged_put
+handoff.main()`;
+
+/** For each prompt, whether the decoder made the 16 tokens that one process makes alone. */
+function sameTokens({ stdout }) {
+  const pairs = stdout.matchAll(/handed off: +(\[(?:\d+, ){15}\d+\])\n +alone: +(.*)/g);
+  return [...pairs].map(([, handedOff, alone]) => handedOff === alone);
+}
+
+async function checkPrefillAndDecode(model, cachePerLayer, env) {
+  const [intact, damaged] = await Promise.all([
+    runPython([example('prefill-decode/handoff.py'), model], env),
+    runPython(['-c', damagedHandoff, example('prefill-decode'), model], env).catch(
+      (error) => error,
+    ),
+  ]);
+  expect(intact.stdout).to.include(cachePerLayer);
+  expect(sameTokens(intact), intact.stdout).to.deep.equal([true, true, true]);
+  expect(sameTokens(damaged), damaged.message).to.deep.equal([false, false, true]);
+  expect(damaged.code, damaged.message).to.equal(1);
+}
 
 describe('The Python examples', () => {
   for (const [name, check] of Object.entries(checks)) {
@@ -77,5 +128,17 @@ describe('The Python examples', () => {
     const outcomes = await Promise.allSettled(Object.values(checks).map((check) => check('cuda')));
     const failures = outcomes.flatMap(({ reason }) => reason?.stack ?? []);
     expect(failures, failures.join('\n\n')).to.have.length(0);
+  });
+
+  it('decodes the same tokens after a hand-off on host memory, unless a block is wrong', async function () {
+    needsModules(this, 'numpy');
+    await checkPrefillAndDecode('numpy', '2048 KiB of host memory', withoutGpu);
+  });
+
+  it("decodes a Llama's tokens after a hand-off into expandable segments, unless a block is wrong", async function () {
+    needsRealGpu(this);
+    needsModules(this, 'numpy', 'torch', 'transformers');
+    const env = { PYTORCH_CUDA_ALLOC_CONF: 'expandable_segments:True' };
+    await checkPrefillAndDecode('llama', '65536 KiB of cuda memory', env);
   });
 });

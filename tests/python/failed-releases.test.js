@@ -7,14 +7,9 @@ import { eventually, expectBytes } from '../support/expectations.js';
 import { PythonPeer } from './support/python-peer.js';
 
 const helpers = `
-import collections, ctypes, json, os
-from memlane._cuda.idle import _BARRIERS
+import collections, os
 from raw_cuda import driver
-
-def report(control):
-    text = ctypes.create_string_buffer(4096)
-    length = driver[control](text, ctypes.c_size_t(4096))
-    return json.loads(text.raw[:length])
+from stand_in import live_counts, report
 
 def holds():
     """Driver resources, shared host memory (fds and mappings), and sockets."""
@@ -22,10 +17,7 @@ def holds():
     with open("/proc/self/maps") as maps:
         host = sum("memfd:memlane" in name for name in [*files, *maps])
     sockets = sum("socket:" in name for name in files)
-    counts = collections.Counter(report("standInLiveCounts"), host=host, sockets=sockets)
-    # The stock of empty modules shrinks whenever a wait is slow, so it has a bound, not a count.
-    assert counts.pop("modules", 0) <= _BARRIERS + 1, "modules beyond the stock and the kernel's"
-    return counts
+    return collections.Counter(live_counts(), host=host, sockets=sockets)
 
 def leaked():
     now = holds()

@@ -1,5 +1,7 @@
-// PyTorch and CuPy, which need a real GPU.
+// PyTorch, CuPy and JAX, which need a real GPU.
+import { createHash } from 'node:crypto';
 import { expect } from 'chai';
+import { granule, poke, virtual } from '../cuda/support/foreign.js';
 import { pattern, readBytes } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
 import { needsRealGpu, onStandIn } from '../support/driver.js';
@@ -8,6 +10,8 @@ import { PythonPeer } from './support/python-peer.js';
 import { hasModules, needsModules } from './support/python.js';
 
 const bytesOf = (array) => Buffer.from(array.buffer);
+const digestOf = (bytes) => createHash('sha256').update(bytes).digest('hex');
+const expandable = { PYTORCH_CUDA_ALLOC_CONF: 'expandable_segments:True' };
 
 describe('Python GPU libraries', () => {
   const peers = {};
@@ -18,11 +22,13 @@ describe('Python GPU libraries', () => {
     const start = (name, module, env) => {
       if (!hasModules(module)) return undefined;
       peers[name] = new PythonPeer({ env, lasting: true });
-      return peers[name].run(`import numpy, ${module}`);
+      return peers[name].run(`import hashlib, numpy, ${module}`);
     };
     await Promise.all([
       start('torch', 'torch'),
-      start('expandable', 'torch', { PYTORCH_CUDA_ALLOC_CONF: 'expandable_segments:True' }),
+      start('expandable', 'torch', expandable),
+      start('withoutIpc', 'torch', { ...expandable, TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC: '0' }),
+      start('jax', 'jax', { XLA_PYTHON_CLIENT_PREALLOCATE: 'false' }),
       start('cupy', 'cupy'),
     ]);
   });
@@ -89,41 +95,31 @@ describe('Python GPU libraries', () => {
       expect([...bytes]).to.deep.equal([7, 7, 7, 7]);
     });
 
-    test("waits for a tensor's queued work before it unmaps", async (python, context) => {
-      const memory = context.allocate(4096);
-      const key = memory.share();
-      await python.run(
-        `
-        with torch.cuda.stream(torch.cuda.Stream()):
-            tensor = torch.from_dlpack(memlane.open(key))
-            tensor.fill_(1)
-            torch.cuda._sleep(600_000_000)
-            tensor.fill_(9)
-        del tensor`,
-        { key },
-      );
-      await memory.revoke(key);
-      expectBytes(await readBytes(context, memory), Buffer.alloc(4096, 9));
-      await python.run('torch.cuda.synchronize()');
-    });
-
-    test('waits for a stream that was not current when the tensor was made', async (python, context) => {
-      const memory = context.allocate(4096);
-      const key = memory.share();
-      await python.run(
-        `
-        tensor = torch.from_dlpack(memlane.open(key))
-        with torch.cuda.stream(torch.cuda.Stream()):
-            tensor.fill_(1)
-            torch.cuda._sleep(600_000_000)
-            tensor.fill_(9)
-        del tensor`,
-        { key },
-      );
-      await memory.revoke(key);
-      expectBytes(await readBytes(context, memory), Buffer.alloc(4096, 9));
-      await python.run('torch.cuda.synchronize()');
-    });
+    for (const [title, madeOn] of Object.entries({
+      "waits for a tensor's queued work before it unmaps": 'stream',
+      'waits for a stream that was not current when the tensor was made':
+        'torch.cuda.default_stream()',
+    })) {
+      test(title, async (python, context) => {
+        const memory = context.allocate(4096);
+        const key = memory.share();
+        await python.run(
+          `
+          stream = torch.cuda.Stream()
+          with torch.cuda.stream(${madeOn}):
+              tensor = torch.from_dlpack(memlane.open(key))
+          with torch.cuda.stream(stream):
+              tensor.fill_(1)
+              torch.cuda._sleep(600_000_000)
+              tensor.fill_(9)
+          del tensor`,
+          { key },
+        );
+        await memory.revoke(key);
+        expectBytes(await readBytes(context, memory), Buffer.alloc(4096, 9));
+        await python.run('torch.cuda.synchronize()');
+      });
+    }
 
     for (const method of ['vmm', 'legacy']) {
       test(`keeps a graph capture valid while ${method} memory is used and dropped`, async (python, context) => {
@@ -261,11 +257,10 @@ describe('Python GPU libraries', () => {
     test('refuses what cannot be shared, and says how to fix it', async (python) => {
       const share = (peer, tensor) => peer.run(`memlane.share(${tensor})`);
       const matrix = 'torch.ones(4, 6, device="cuda")';
-      await expectRejection(share(python, `${matrix}.T`), 'UNSUPPORTED', 'tensor.contiguous()');
-      await expectRejection(share(python, `${matrix}[:, :3]`), 'UNSUPPORTED', 'not contiguous');
       await expectRejection(share(python, `${matrix}.requires_grad_()`), 'UNSUPPORTED', 'detach');
       await expectRejection(share(python, `${matrix}.cpu()`), 'UNSUPPORTED', 'memlane.allocate');
-      await expectRejection(share(peers.expandable, matrix), 'UNSUPPORTED', 'segments:False');
+      const cure = 'TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC=1';
+      await expectRejection(share(peers.withoutIpc, matrix), 'UNSUPPORTED', cure);
     });
 
     test('shares from expandable segments by copying into allocated memory', async (_, context) => {
@@ -275,6 +270,170 @@ describe('Python GPU libraries', () => {
         memlane.share(tensor).key`);
       const bytes = await readBytes(context, await context.open(key));
       expectBytes(bytes, bytesOf(Int32Array.of(7, 8, 9)));
+    });
+  });
+
+  describe("PyTorch's expandable segments", () => {
+    const test = testWith('torch');
+    const digest = (tensor) => `hashlib.sha256((${tensor} + 0).cpu().numpy()).hexdigest()`;
+    const shareRandom = (nbytes) =>
+      peers.expandable.run(
+        `
+        before = torch.empty(3 << 20, dtype=torch.uint8, device="cuda")
+        tensor = torch.randint(256, (nbytes,), dtype=torch.uint8, device="cuda")
+        shared = memlane.share(tensor)
+        [shared.key, ${digest('tensor')}]`,
+        { nbytes },
+      );
+    const digestOfKey = `
+      with memlane.open(key) as memory:
+          seen = ${digest('torch.from_dlpack(memory)')}
+      seen`;
+
+    // The small one lies in one chunk, and the large one takes two batches.
+    for (const nbytes of [5000, 200_000_001]) {
+      test(`share ${nbytes} bytes with Node, PyTorch and their owner`, async (python, context) => {
+        const [key, expected] = await shareRandom(nbytes);
+        for (const peer of [python, peers.expandable])
+          expect(await peer.run(digestOfKey, { key })).to.equal(expected);
+        const memory = await context.open(key);
+        expect(digestOf(await readBytes(context, memory))).to.equal(expected);
+        const bytes = pattern(nbytes);
+        await context.copy(bytes, memory);
+        expect(await peers.expandable.run(digest('tensor'))).to.equal(digestOf(bytes));
+        await peers.expandable.run('shared.release()');
+      });
+    }
+
+    test('keep the chunks of a key after PyTorch has unmapped them', async (_, context) => {
+      const [key, expected] = await shareRandom(100 << 20);
+      await peers.expandable.run('tensor.untyped_storage().resize_(0); torch.cuda.empty_cache()');
+      expect(digestOf(await readBytes(context, await context.open(key)))).to.equal(expected);
+      await peers.expandable.run('shared.release()');
+    });
+
+    test('share more chunks than either process may open fds', async (python) => {
+      for (const peer of [python, peers.expandable]) {
+        await peer.run(`
+          import resource
+          resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))`);
+      }
+      const [key, marks] = await peers.expandable.run(`
+        tensor = torch.empty((1100, 20 << 20), dtype=torch.uint8, device="cuda")
+        tensor[:, 0] = torch.randint(256, (1100,), dtype=torch.uint8, device="cuda")
+        shared = memlane.share(tensor)
+        [shared.key, tensor[:, 0].tolist()]`);
+      const read = `
+        with memlane.open(key) as memory:
+            seen = torch.from_dlpack(memory.tensor())[:, 0].tolist()
+        seen`;
+      expect(await python.run(read, { key })).to.deep.equal(marks);
+      await peers.expandable.run('shared.revoke(30); del tensor, shared; torch.cuda.empty_cache()');
+    });
+
+    test('open the chunks that Node has wrapped', async (_, context) => {
+      const bytes = pattern(9 * granule);
+      const address = virtual(Array(10).fill({ shareable: true })) + 4096n;
+      poke(address, bytes);
+      const key = context.wrap(address, bytes.length).share();
+      expect(await peers.expandable.run(digestOfKey, { key })).to.equal(digestOf(bytes));
+    });
+  });
+
+  describe("Transfers of PyTorch's tensors", () => {
+    const test = testWith('torch');
+    const caches = `
+      def cache():
+          return [torch.randn(2, 64, 16, 8, 128, dtype=torch.bfloat16, device="cuda") for _ in range(4)]
+
+      def stacked(layers):
+          return memlane.stack_blocks([memlane.blocks(layer, axis=1) for layer in layers])
+
+      ids, slots = torch.randperm(64)[:48], torch.randperm(64)[:48]`;
+
+    test("put a head split into another process's expandable segments", async (python) => {
+      const [receiver, sender] = [peers.expandable, python];
+      await Promise.all([receiver, sender].map((peer) => peer.run(caches)));
+      const keys = await receiver.run(`
+        target = [layer[:, :, :, :2].contiguous() for layer in cache()]
+        shared = [memlane.share(layer) for layer in target]
+        [each.key for each in shared]`);
+      const digest = (layers, indices) =>
+        `hashlib.sha256(torch.stack(${layers})[:, :, ${indices}].contiguous().view(torch.uint8).cpu().numpy()).hexdigest()`;
+      const [slots, expected] = await sender.run(
+        `
+        source = [layer[:, :, :, 2:4] for layer in cache()]
+        opened = [memlane.open(key) for key in keys]
+        local = memlane.create_local_mem_list(stacked(source))
+        with memlane.create_remote_mem_list(stacked(each.tensor() for each in opened)) as remote:
+            memlane.put(local, remote, local_indices=ids, remote_indices=slots).wait()
+        del opened
+        [slots.tolist(), ${digest('source', 'ids')}]`,
+        { keys },
+      );
+      expect(await receiver.run(digest('target', 'slots'), { slots })).to.equal(expected);
+      await receiver.run('for each in shared: each.revoke(30)');
+    });
+
+    for (const pool of [
+      'torch.from_dlpack(memlane.allocate(64 << 18, type="host").view("bfloat16", (64, 1 << 17)))',
+      'torch.empty(64, 1 << 17, dtype=torch.bfloat16, pin_memory=True)',
+      'torch.empty(64, 1 << 17, dtype=torch.bfloat16)',
+    ]) {
+      test(`offload behind the current stream's work to ${pool}`, async (python) => {
+        await python.run(caches);
+        const outcome = await python.run(`
+          source, fresh, back = cache(), cache(), cache()
+          here, again = (memlane.create_local_mem_list(stacked(each)) for each in (source, back))
+          remote = memlane.create_remote_mem_list(memlane.blocks(${pool}))
+          torch.cuda.synchronize()
+          with torch.cuda.stream(torch.cuda.Stream()):
+              torch.cuda._sleep(400_000_000)
+              for layer, values in zip(source, fresh):
+                  layer.copy_(values)
+              offload = memlane.put(here, remote, local_indices=ids, remote_indices=slots)
+              was_done = offload.done
+              memlane.get(again, remote, local_indices=ids, remote_indices=slots).wait()
+          [was_done, all(torch.equal(a[:, ids], b[:, ids]) for a, b in zip(back, fresh))]`);
+        expect(outcome).to.deep.equal([false, true]);
+      });
+    }
+
+    test('hold a tensor that PyTorch would reuse, and refuse indices on the GPU', async (python) => {
+      const isEqual = await python.run(`
+        source, stream = torch.randn(512, 512, device="cuda"), torch.cuda.Stream()
+        expected, target = source.T.contiguous(), torch.empty_like(source)
+        local = memlane.create_local_mem_list([target])
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(200_000_000)
+        transfer = memlane.copy(source.T, target, stream=stream)
+        del source
+        others = [torch.ones_like(target) for _ in range(64)]
+        transfer.wait()
+        torch.equal(target, expected)`);
+      expect(isEqual).to.equal(true);
+      const put = `memlane.put(local, memlane.create_remote_mem_list([expected]), local_indices=torch.tensor([0]).cuda())`;
+      await expectRejection(python.run(put), 'INVALID_PARAM', 'in GPU memory');
+    });
+  });
+
+  describe('JAX', () => {
+    const test = testWith('jax');
+
+    test('shares an array with Node, and takes the chunks that Node has wrapped', async (python, context) => {
+      const data = pattern(2 * granule);
+      const share = `
+        array = jax.device_put(numpy.frombuffer(data, "uint8"))
+        memlane.share(array, access="read").key`;
+      const memory = await context.open(await python.run(share, { data }));
+      expectBytes(await readBytes(context, memory), data);
+
+      const address = virtual(Array(2).fill({ shareable: true }));
+      const wrapped = context.wrap(address, data.length);
+      await context.copy(memory, wrapped);
+      const take = 'numpy.asarray(jax.numpy.from_dlpack(memlane.open(key))).tobytes()';
+      expectBytes(await python.run(take, { key: wrapped.share() }), data);
     });
   });
 
@@ -305,6 +464,16 @@ describe('Python GPU libraries', () => {
         expectBytes(await readBytes(context, region), second);
       });
     }
+
+    test('copies a transposed array on its stream', async (python) => {
+      const isEqual = await python.run(`
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            source, target = cupy.random.rand(300, 200), cupy.empty((200, 300))
+            memlane.copy(source.T, target, stream=stream)
+            is_equal = bool((target == source.T).all())
+        is_equal`);
+      expect(isEqual).to.equal(true);
+    });
 
     test('shares part of an array from its pool', async (python, context) => {
       const share = 'memlane.share(cupy.asarray(numpy.frombuffer(first, "uint8"))[24:124]).key';

@@ -11,15 +11,11 @@ const data = pattern(4096);
 async function pythonOn(test, env) {
   needsStandIn(test);
   const python = new PythonPeer({ env });
-  await python.run('import ctypes, json\nfrom raw_cuda import *', { data });
+  await python.run('from raw_cuda import *\nfrom stand_in import live_counts', { data });
   return python;
 }
 
-const liveCounts = (python) =>
-  python.run(`
-    text = ctypes.create_string_buffer(4096)
-    length = driver.standInLiveCounts(text, c_size_t(4096))
-    json.loads(text.raw[:length])`);
+const liveCounts = (python) => python.run('live_counts()');
 
 describe('Python on other machines', () => {
   async function addFromPeer(python, method) {

@@ -4,6 +4,7 @@ import { errorCodes } from '@memlane/topology';
 import { decodeTicket, encodeTicket } from '@memlane/transport';
 import { expect } from 'chai';
 import { formatKey, parseKey } from '../../packages/protocol/dist/keys/key-text.js';
+import { decodeChunks } from '../../packages/transport/dist/cuda/ipc/chunks.js';
 import { checkDetails } from '../../packages/transport/dist/cuda/ipc/details.js';
 import * as wire from '../../packages/transport/dist/keys/messages.js';
 import { socketAddress } from '../../packages/transport/dist/keys/ticket.js';
@@ -70,6 +71,18 @@ describe('The wire format in Node', () => {
       expectThrow(() => decode(bytesOf(bytes)), code);
   });
 
+  it('requests and reads batches', () => {
+    const decode = ({ bytes, descriptors, handleType, bytesLeft }) => {
+      const message = { bytes: bytesOf(bytes), descriptors: Array(descriptors).fill(null) };
+      return decodeChunks(wire.decodeBatch(message), handleType, bytesLeft);
+    };
+    expect(hexOf(wire.encodeNextBatch())).to.equal(messages.nextBatch);
+    for (const vector of messages.batches)
+      expect(decode(vector).map(({ byteLength }) => byteLength)).to.deep.equal(vector.sizes);
+    for (const vector of messages.malformedBatches)
+      expectThrow(() => decode(vector), 'UNSUPPORTED');
+  });
+
   it('stores and adds to counters', async () => {
     const context = testContext();
     for (const type of ['host', 'cuda']) {
@@ -132,7 +145,9 @@ describe('The wire format between the languages', () => {
     const memory = await context.open(key);
     await memory.counter(0).add(5n);
     await python.run('memory.counter(8).add(7)');
-    expect(await python.run('memory._ref.mapping.doorbell.rings()')).to.equal(2);
+    const rings =
+      'import ctypes; ctypes.c_uint64.from_address(memory._ref.mapping.doorbell.address).value';
+    expect(await python.run(rings)).to.equal(2);
   });
 
   it('has one list of error codes', async () => {

@@ -38,7 +38,7 @@ export function compareDeclarations(old, now, entries) {
 
   // The queue grows as it is read, so each pair of types is compared under its shortest path.
   for (const [path, ...nullable] of queue) {
-    const types = [before, after].map(({ checker }, i) => checker.getNonNullableType(nullable[i]));
+    const types = [before, after].map(({ checker }, i) => asUsersSeeIt(checker, nullable[i]));
     if (seen.get(types[0])?.has(types[1])) continue;
     seen.set(types[0], (seen.get(types[0]) ?? new Set()).add(types[1]));
     const partsNow = partsOf(after.checker, types[1], () => true);
@@ -50,6 +50,12 @@ export function compareDeclarations(old, now, entries) {
     }
   }
   return { found, missing };
+}
+
+/** A program that names a generic type without arguments gets the default of each parameter. */
+function asUsersSeeIt(checker, type) {
+  const fallback = type.isTypeParameter() ? type.getDefault() : undefined;
+  return checker.getNonNullableType(fallback ?? type);
 }
 
 function exportsOf(checker, module) {

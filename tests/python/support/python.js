@@ -8,7 +8,7 @@ export const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, 
 
 const survey = `
 import importlib.util, json, sys
-names = ["numpy", "torch", "cupy", "safetensors", "gevent", "eventlet"]
+names = ["numpy", "torch", "cupy", "jax", "safetensors", "transformers", "gevent", "eventlet"]
 print(json.dumps([sys.executable, [name for name in names if importlib.util.find_spec(name)]]))`;
 
 let found;

@@ -24,9 +24,26 @@ def use_gpu(ordinal=0):
 
 def allocate(data):
     address = get("cuMemAlloc_v2", c_size_t(len(data)))
+    write(address, data)
+    return address
+
+
+def virtual(sizes, handle_type):
+    """Maps VMM allocations end to end on GPU 0, as PyTorch's expandable segments do."""
+    properties, zero = (ctypes.c_int * 8)(1, handle_type, 1, 0), c_uint64(0)
+    total = c_size_t(sum(sizes))
+    base = address = get("cuMemAddressReserve", total, zero, zero, zero)
+    for size in sizes:
+        handle = c_uint64(get("cuMemCreate", c_size_t(size), properties, zero))
+        cuda("cuMemMap", c_uint64(address), c_size_t(size), zero, handle, zero)
+        address += size
+    cuda("cuMemSetAccess", c_uint64(base), total, (ctypes.c_int * 3)(1, 0, 3), c_size_t(1))
+    return base
+
+
+def write(address, data):
     cuda("cuMemcpy", c_uint64(address), data, c_size_t(len(data)))
     cuda("cuCtxSynchronize")
-    return address
 
 
 def read(address, nbytes):

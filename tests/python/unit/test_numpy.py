@@ -133,7 +133,7 @@ class Arrays(TestCase):
 
     def test_refusals(self):
         memory = self.host()
-        for options in ({"copy": True}, {"dl_device": (2, 0)}):
+        for options in ({"dl_device": (2, 0)}, {"dl_device": (2, 0), "copy": True}):
             with self.assertRaises(BufferError):
                 memory.__dlpack__(**options)
         with self.raises("INVALID_PARAM", "stream"):

@@ -1,17 +1,24 @@
 """Checks Python's codecs against tests/vectors."""
 
 import json
+import os
 from pathlib import Path
+from unittest import mock
 
+import memlane
 from cases import TestCase
+from memlane._cuda.chunks import decode_chunks
 from memlane._cuda.details import decode_details
 from memlane._keys import messages as wire
 from memlane._keys.key_text import format_key, parse_key
 from memlane._keys.ticket import Ticket, decode_ticket, socket_address
+from memlane._tensors.description import decode_description
+from memlane._tensors.dtypes import BY_NAME
 
 FOLDER = Path(__file__).parents[2] / "vectors"
-KEYS, MESSAGES, COUNTERS = (
-    json.loads((FOLDER / f"{name}.json").read_bytes()) for name in ("keys", "messages", "counters")
+KEYS, MESSAGES, COUNTERS, TENSORS = (
+    json.loads((FOLDER / f"{name}.json").read_bytes())
+    for name in ("keys", "messages", "counters", "tensors")
 )
 SEAL = bytes.fromhex(MESSAGES["seal"])
 
@@ -24,6 +31,12 @@ def decode_grant(vector):
     grant = wire.decode_answer(grant_bytes(vector), SEAL)
     is_cuda = grant.domain == "cuda_ipc"
     return grant, decode_details(grant, vector["descriptors"]).encode() if is_cuda else {}
+
+
+def chunk_sizes(vector):
+    payload = wire.check_answer(bytes.fromhex(vector["bytes"]), wire.Kind.BATCH)
+    batch = (payload, [None] * vector["descriptors"])
+    return [size for size, _ in decode_chunks(batch, vector["handleType"], vector["bytesLeft"])]
 
 
 class Vectors(TestCase):
@@ -73,10 +86,53 @@ class Vectors(TestCase):
             with self.subTest(vector["name"]), self.raises("UNSUPPORTED"):
                 decode_grant(vector)
 
+    def test_batches(self):
+        self.assertEqual(wire.encode(wire.Kind.NEXT_BATCH).hex(), MESSAGES["nextBatch"])
+        for vector in MESSAGES["batches"]:
+            self.assertEqual(chunk_sizes(vector), vector["sizes"])
+        for vector in MESSAGES["malformedBatches"]:
+            with self.subTest(vector["name"]), self.raises("UNSUPPORTED"):
+                chunk_sizes(vector)
+
     def test_refusals(self):
         for vector in MESSAGES["refusals"]:
             with self.subTest(vector["name"]), self.raises(vector["code"]):
                 wire.decode_answer(bytes.fromhex(vector["bytes"]), SEAL)
+
+    def test_dtypes(self):
+        table = [{"name": d.name, "bits": d.bits, "dlpack": [*d.dlpack]} for d in BY_NAME.values()]
+        self.assertEqual(table, TENSORS["dtypes"])
+
+    def test_tensors(self):
+        memory = self.host(8192)
+        memory.write(os.urandom(8192))
+        for vector in TENSORS["valid"]:
+            with self.subTest(vector["name"]):
+                view = memory.view(**vector["tensor"], offset=vector["offset"])
+                shared = memlane.share(view)
+                message = wire.encode_grant(SEAL, shared._offer.grant)
+                fields = json.loads(message[16:])
+                self.assertEqual(message[4], vector["version"])
+                self.assertEqual(fields["tensor"], vector["tensor"])
+                self.assertEqual(fields["byteLength"], vector["byteLength"])
+                tensor = memlane.open(shared.key).tensor()
+                self.assertEqual((repr(tensor), tensor.strides), (repr(view), view.strides))
+                self.assertEqual(tensor.read(), view.read())
+
+    def test_unreadable_tensors(self):
+        for vector in TENSORS["unreadable"]:
+            with self.subTest(vector["name"]), self.raises("UNSUPPORTED", "cannot be read"):
+                decode_description(vector["tensor"], TENSORS["unreadableByteLength"])
+
+    def test_malformed_grants_of_tensors(self):
+        for vector in TENSORS["malformedGrants"]:
+            fields = {**json.loads(MESSAGES["grants"][0]["json"]), **vector["fields"]}
+            shared = self.host().share()
+            payload = shared._offer.seal + json.dumps(fields).encode()
+            message = wire.encode(wire.Kind.GRANT, payload, vector["version"])
+            posing = mock.patch.object(wire, "encode_grant", return_value=message)
+            with self.subTest(vector["name"]), posing, self.raises("UNSUPPORTED"):
+                memlane.open(shared.key)
 
     def test_counters(self):
         memory = self.host(8)

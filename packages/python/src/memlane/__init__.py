@@ -1,21 +1,50 @@
 """GPU and host memory shared between processes: the Python end of memlane."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._counter import Counter
 from ._errors import ErrorCode, MemlaneError
 from ._keys.service import Importer
-from ._memory import Memory, allocate, open, share
+from ._memory import Memory, allocate, open, open_async, share
 from ._share import Share
+from ._transfers.calls import copy, get, put
+from ._transfers.mem_list import MemList, create_local_mem_list, create_remote_mem_list
+from ._transfers.sides import Blocks, blocks, stack_blocks
+from ._transfers.transfer import Transfer
 from ._view import View
 
 __all__ = [
+    "Blocks",
     "Counter",
     "ErrorCode",
     "Importer",
+    "MemList",
     "MemlaneError",
     "Memory",
     "Share",
+    "Transfer",
     "View",
     "allocate",
+    "blocks",
+    "copy",
+    "create_local_mem_list",
+    "create_remote_mem_list",
+    "get",
     "open",
+    "open_async",
+    "put",
     "share",
+    "stack_blocks",
 ]
+
+
+if TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name):
+        """Imports `memlane.torch`, and so PyTorch, only on first use."""
+        if name != "torch":
+            raise AttributeError(f"module 'memlane' has no attribute {name!r}")
+        return import_module(".torch", __name__)

@@ -20,6 +20,8 @@ def invalid(name: str, expected: str, value: object) -> MemlaneError:
 
 
 def check_integer(name: str, value: object, minimum: int = 0, maximum: int = MAX_SIZE) -> int:
+    if type(value) is int and minimum <= value <= maximum:  # A check for a protocol is slow.
+        return value
     if isinstance(value, SupportsIndex) and not isinstance(value, bool):
         try:
             number = value.__index__()

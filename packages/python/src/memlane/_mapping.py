@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
+import math
 import os
 import weakref
 from abc import ABC, abstractmethod
@@ -38,6 +41,7 @@ class Mapping(ABC):
         self.pid = os.getpid()
         self.cleanup = cleanup
         self._array_holder: weakref.ref[ArrayHolder] | None = None
+        _index.add(self)
 
     def array_holder(self) -> ArrayHolder:
         with fork.lock:
@@ -47,6 +51,16 @@ class Mapping(ABC):
 
     def expose(self) -> None:  # noqa: B027
         """Notes that the user has the address or a tensor, and may use it on any stream."""
+
+    def check_not_inherited(self) -> None:
+        if self.pid != os.getpid():
+            message = "This memory belongs to the process that forked this one; open a key here"
+            raise MemlaneError("RELEASED", message)
+
+    def check_shareable(self) -> None:
+        if self.lease:
+            message = "Only the memory's owner makes keys; pass on the key that opened it"
+            raise MemlaneError("UNSUPPORTED", message)
 
     def check_writable(self) -> None:
         if self.access == "read":
@@ -70,8 +84,12 @@ class Mapping(ABC):
         """Adds to a counter, after the work that is queued on `stream`."""
 
     @abstractmethod
-    def wait(self, offset: int, at_least: int, seconds: float) -> int:
-        """Returns a counter's value. If it is too low, first sleeps for an add, up to `seconds`."""
+    def snapshot(self, offset: int, nbytes: int) -> bytes:
+        """Reads a range of counters, without waiting for any stream. A value may be torn."""
+
+    @abstractmethod
+    def futex(self, offset: int) -> tuple[int, int]:
+        """Returns the address and the value of the host word that an add to a counter wakes."""
 
 
 class ArrayHolder:
@@ -99,9 +117,7 @@ class MappingRef:
         mapping = self._mapping
         if not mapping:
             raise MemlaneError("RELEASED", "This memory has been released; open or allocate again")
-        if mapping.pid != os.getpid():
-            message = "This memory belongs to the process that forked this one; open a key here"
-            raise MemlaneError("RELEASED", message)
+        mapping.check_not_inherited()
         return mapping
 
     def owner_is_gone(self, timeout: float = 0) -> bool:
@@ -111,3 +127,32 @@ class MappingRef:
 
     def release(self) -> None:
         self._mapping = None
+
+
+class _AddressIndex:
+    """Finds a mapping by binary search. Entries of collected mappings are dropped lazily."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[int, int, weakref.ref[Mapping]]] = []
+        self._tie_breaker = itertools.count()
+        self._prune_at = 0
+
+    def add(self, mapping: Mapping) -> None:
+        entry = (mapping.address, next(self._tie_breaker), weakref.ref(mapping))
+        with fork.lock:
+            if len(self._entries) >= self._prune_at:
+                self._entries = [each for each in self._entries if each[2]()]
+                self._prune_at = 2 * len(self._entries) + 1
+            bisect.insort(self._entries, entry)
+
+    def find(self, address: int) -> Mapping | None:
+        with fork.lock:
+            for i in reversed(range(bisect.bisect(self._entries, (address, math.inf)))):
+                if mapping := self._entries[i][2]():
+                    return mapping if address < mapping.address + mapping.nbytes else None
+                del self._entries[i]
+        return None
+
+
+_index = _AddressIndex()
+mapping_at = _index.find

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
 
 from ._checks import check_choice, check_integer, check_timeout
 from ._cuda import devices, unmapping
@@ -15,18 +17,21 @@ from ._cuda.legacy import allocate_legacy
 from ._cuda.mapping import CudaMapping
 from ._cuda.vmm import allocate_cuda
 from ._errors import MemlaneError, translate_os_errors
-from ._host import HostMapping, allocate_host, import_host
+from ._host import HostMapping, allocate_host, export_host, import_host
 from ._keys.key_text import parse_key
 from ._keys.lease import Lease
 from ._keys.messages import Access, Grant, owner_gone_error
 from ._keys.service import Importer, Offer
 from ._mapping import Mapping, MappingRef, MemoryType
 from ._share import Share, check_share_options
-from ._system import fork
+from ._system import fork, poller
+from ._system.aio import run_async
 from ._system.cleanup import Cleanup
+from ._system.waiting import LEAVE_LOOP, Pause, Steps, run
 from ._tensors import exports
-from ._tensors.dtypes import dtype_of
-from ._tensors.external import describe_tensor
+from ._tensors.describe import describe_tensor
+from ._tensors.description import decode_description, with_description
+from ._tensors.layout import bytes_layout
 from ._view import View
 
 # How often, in seconds, `wait_owner_gone` checks whether another thread released the memory.
@@ -36,8 +41,9 @@ _RELEASE_CHECK_INTERVAL = 0.05
 class Memory(View):
     """Allocated or opened memory, as a view of all its bytes."""
 
-    def __init__(self, mapping: Mapping) -> None:
-        super().__init__(MappingRef(mapping), 0, dtype_of("uint8"), (mapping.nbytes,))
+    def __init__(self, mapping: Mapping, description: object = None) -> None:
+        super().__init__(MappingRef(mapping), 0, *bytes_layout(mapping.nbytes))
+        self._description = description
         self._shares: list[Share] = []
         self._prune_shares_at = 0
         self._unmap = weakref.ref(mapping.unmap) if isinstance(mapping, CudaMapping) else None
@@ -49,14 +55,33 @@ class Memory(View):
 
     def wait_owner_gone(self, timeout: float | None = None) -> bool:
         """Waits for `owner_gone`, or for `timeout` seconds. Returns `owner_gone`."""
+        return run(self._waiting_for_owner(timeout))
+
+    async def wait_owner_gone_async(self, timeout: float | None = None) -> bool:
+        """`wait_owner_gone`, for asyncio."""
+        return await run_async(self._waiting_for_owner(timeout))
+
+    def _waiting_for_owner(self, timeout: float | None) -> Steps[bool]:
         deadline = time.monotonic() + check_timeout(timeout)
         if not self._ref.mapping.lease:
             message = "This process is the memory's owner; wait on memory that it has opened"
             raise MemlaneError("INVALID_PARAM", message)
-        while (left := deadline - time.monotonic()) > 0:
-            if self._ref.owner_is_gone(min(left, _RELEASE_CHECK_INTERVAL)):
-                break
+        is_gone = self._ref.owner_is_gone
+        while not is_gone() and (left := deadline - time.monotonic()) > 0:
+            yield Pause(
+                left,
+                lambda seconds: is_gone(min(seconds, _RELEASE_CHECK_INTERVAL)),
+                partial(poller.when, is_gone),
+            )
         return self.owner_gone
+
+    def tensor(self) -> View:
+        """Returns the tensor that the key was made from, with its dtype, shape and strides."""
+        if self._description is None:
+            message = "This memory was not opened from a tensor's key; use view(dtype, shape)"
+            raise MemlaneError("INVALID_PARAM", message)
+        dtype, shape, strides = decode_description(self._description, self.nbytes)
+        return self.view(dtype.name, shape, strides=strides)
 
     def share(
         self,
@@ -69,9 +94,7 @@ class Memory(View):
         """Makes a new key. The callbacks run on memlane's callback thread."""
         check_share_options(access, any_user, on_open, on_close)
         with translate_os_errors(), fork.lock:
-            if self._ref.mapping.lease:
-                message = "Only the memory's owner makes keys; pass on the key that opened it"
-                raise MemlaneError("UNSUPPORTED", message)
+            self._ref.mapping.check_shareable()
             grant, fds = self._ref.mapping.pack(access)
             made = Share(Offer(grant, fds, self._ref.mapping, any_user, on_open, on_close))
             # Pruning only when the list has doubled keeps the average cost of a key constant.
@@ -98,6 +121,13 @@ class Memory(View):
 
     def release(self) -> None:
         """Invalidates this object, its views, counters and keys. Tensors keep the memory mapped."""
+        run(self._releasing())
+
+    async def release_async(self) -> None:
+        """`release`, for asyncio. Only GPU memory and pinned memory have anything to wait for."""
+        await run_async(self._releasing())
+
+    def _releasing(self) -> Steps[None]:
         self._ref.release()
         with fork.lock:
             shares = list(self._shares)
@@ -106,13 +136,19 @@ class Memory(View):
         self._shares.clear()  # Last, so that an interrupted release can be repeated.
         exports.sweep_cheaply(self._ref)
         if unmap := self._unmap and self._unmap():
-            unmap.finish()
+            yield from unmap.finishing()
 
     def __enter__(self) -> Memory:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.release()
+
+    async def __aenter__(self) -> Memory:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.release_async()
 
 
 def allocate(nbytes: int, *, type: MemoryType | None = None, device: int | None = None) -> Memory:
@@ -150,14 +186,27 @@ def open(
     With `strict`, host memory from a read key is read-only instead of copy-on-write: it follows its
     owner whoever pins it, but a store to it crashes the process.
     """
+    return run(_opening(key, device, timeout, strict))
+
+
+async def open_async(
+    key: str, *, device: int | None = None, timeout: float | None = 10, strict: bool = False
+) -> Memory:
+    """`open`, for asyncio."""
+    return await run_async(_opening(key, device, timeout, strict))
+
+
+def _opening(key: str, device: int | None, timeout: float | None, strict: bool) -> Steps[Memory]:
     ticket = parse_key(key)
     check_choice("strict", strict, (False, True))
     limit = check_timeout(timeout)
     with translate_os_errors(), Cleanup() as cleanup, Cleanup() as received:
         lease = Lease(cleanup)
-        grant, fds = lease.request_grant(ticket, limit, received)
+        grant, fds = yield from lease.request_grant(ticket, limit, received)
+        if grant.domain == "cuda_ipc":
+            yield LEAVE_LOOP
         try:
-            memory = Memory(_import(cleanup, grant, fds, lease, device, strict))
+            memory = Memory(_import(cleanup, grant, fds, lease, device, strict), grant.tensor)
         except MemlaneError as error:
             if lease.is_disconnected():
                 raise owner_gone_error() from error
@@ -179,7 +228,7 @@ def share(
     on_open: Callable[[Importer], object] | None = None,
     on_close: Callable[[Importer], object] | None = None,
 ) -> Share:
-    """Makes a key for a contiguous GPU tensor or a `Memory`.
+    """Makes a key for a GPU tensor, a host tensor in memlane's memory, a `View` or a `Memory`.
 
     It first waits for the tensor's queued work. The tensor is kept alive until the key is released
     or revoked and all its importers have released it.
@@ -187,12 +236,20 @@ def share(
     if isinstance(tensor, Memory):
         return tensor.share(access=access, any_user=any_user, on_open=on_open, on_close=on_close)
     check_share_options(access, any_user, on_open, on_close)
-    external = describe_tensor(tensor)
-    if external.read_only and access != "read":
+    info = describe_tensor(tensor)
+    if info.mapping:
+        info.mapping.check_shareable()
+    if info.read_only and access != "read":
         raise MemlaneError("ACCESS_DENIED", 'This tensor is read-only; share it with access="read"')
+    if not info.layout.nbytes:
+        # An empty tensor may have no memory, and an importer needs some to map.
+        spare = allocate(1, type="host" if info.device is None else "cuda", device=info.device)
+        info = dataclasses.replace(describe_tensor(spare), layout=info.layout)
     with translate_os_errors():
-        grant, fds = export_tensor(external, access)
-        return Share(Offer(grant, fds, external, any_user, on_open, on_close))._publish()
+        grant, fds = (export_host if info.device is None else export_tensor)(info, access)
+        grant = with_description(grant, info.layout)
+        offer = Offer(grant, fds, info, any_user, on_open, on_close, may_be_reused=True)
+        return Share(offer)._publish()
 
 
 def _import(

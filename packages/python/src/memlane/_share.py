@@ -9,6 +9,8 @@ from ._errors import MemlaneError
 from ._keys.key_text import format_key
 from ._keys.service import Importer, Offer, key_service
 from ._system import fork
+from ._system.aio import run_async
+from ._system.waiting import Steps, run
 
 
 def check_share_options(
@@ -60,12 +62,21 @@ class Share:
 
     def revoke(self, timeout: float | None = None) -> None:
         """Invalidates the key, and waits until all its importers have released the memory."""
+        run(self._revoking(timeout))
+
+    async def revoke_async(self, timeout: float | None = None) -> None:
+        """`revoke`, for asyncio."""
+        await run_async(self._revoking(timeout))
+
+    def _revoking(self, timeout: float | None) -> Steps[None]:
         limit = check_timeout(timeout)
         if self._service.pid != os.getpid():
             message = "This key belongs to the process that forked this one; revoke it there"
             raise MemlaneError("RELEASED", message)
         self._service.withdraw(self._offer, announce=False)
-        if not self._offer.drained.wait(limit):
+        if not self.is_over:
+            yield self._offer.drained.pause(limit)
+        if not self.is_over:
             message = f"The key still has importers after {limit} s; stop them, or allow more time"
             raise MemlaneError("TIMED_OUT", message)
         self._offer.drop_holder()

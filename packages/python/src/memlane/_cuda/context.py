@@ -6,16 +6,18 @@ import functools
 import logging
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_uint64, c_void_p
-from itertools import chain, islice
+from itertools import chain, islice, repeat, starmap
 from operator import not_
+from typing import TypeVar, cast
 
 from .._errors import MemlaneError
 from .._system.cleanup import Cleanup, consume, lazily, only_if
 from . import driver
+from .driver import NOT_READY, Functions
 
 # A driver function's name and its arguments.
 Call = tuple[str, tuple[object, ...]]
-
+_T = TypeVar("_T")
 
 _CAPTURE_MODE_RELAXED = 2
 _CAPTURE_IMPLICIT = 906
@@ -27,10 +29,21 @@ def in_relaxed_mode(calls: Iterator[object]) -> Iterator[object]:
     In the default mode, an allocation, a query or a wait on any thread invalidates a graph capture,
     even if it has nothing to do with the captured stream.
     """
-    if not driver.has("cuThreadExchangeStreamCaptureMode"):
-        return calls
-    swap = driver.bind("cuThreadExchangeStreamCaptureMode", byref(c_int(_CAPTURE_MODE_RELAXED)))
+    swap = _mode_swap()
     return chain(lazily(swap), calls, lazily(swap))
+
+
+def call_in_relaxed_mode(call: Callable[[], _T]) -> _T:
+    """A faster `in_relaxed_mode`, for one C callable that does not raise."""
+    swap = _mode_swap()
+    _, result, _ = lazily(swap, call, swap)
+    return cast("_T", result)
+
+
+def _mode_swap() -> Callable[[], object]:
+    """The first call of the result enters relaxed mode, and the second leaves it."""
+    exchange = driver.functions().get("cuThreadExchangeStreamCaptureMode")
+    return functools.partial(exchange, byref(c_int(_CAPTURE_MODE_RELAXED))) if exchange else tuple
 
 
 class Context:
@@ -51,6 +64,20 @@ class Context:
         consume(self._calls(results, driver.bind(name, *arguments)))
         return results[-1]
 
+    def direct(self) -> Functions:
+        """A faster `try_call`, for a run of calls on this thread that cannot disturb a capture."""
+        functions = driver.functions()
+        return functions if self._is_current(functions) else self._pushing
+
+    def poll(self, tries: int, name: str, *arguments: object) -> int:
+        """A faster `try_call`, which repeats a query up to `tries` times while it is not ready."""
+        functions = driver.functions()
+        if not self._is_current(functions):
+            return self.try_call(name, *arguments)
+        results = filter(NOT_READY.__ne__, starmap(functions[name], repeat(arguments, tries)))
+        query: Callable[[], int] = functools.partial(next, results, NOT_READY)
+        return call_in_relaxed_mode(query)
+
     def run(self, stream: int, name: str, *arguments: object) -> None:
         """Makes a call that queues work on `stream`, and waits for the work.
 
@@ -69,18 +96,13 @@ class Context:
         self.call(name, byref(result), *arguments)
         return result.value
 
-    def is_capturing(self, stream: int) -> bool:
-        """Whether using `stream` now would join or invalidate a graph capture."""
-        if not driver.has("cuStreamIsCapturing"):
-            return False
-        status = c_int()
-        result = self.try_call("cuStreamIsCapturing", stream, byref(status))
+    def check_not_capturing(self, stream: int, direct: Functions | None = None) -> None:
+        """Raises if using `stream` now would join or invalidate a graph capture."""
+        query, status = (direct or self.direct()).get("cuStreamIsCapturing"), c_int()
+        result = query(stream, byref(status)) if query else 0
         # The legacy stream is unusable while any blocking stream is being captured.
-        return bool(status.value) if result == 0 else result == _CAPTURE_IMPLICIT
-
-    def check_not_capturing(self, stream: int) -> None:
-        if self.is_capturing(stream):
-            message = "This call must wait for a stream that is in a CUDA graph capture"
+        if status.value if result == 0 else result == _CAPTURE_IMPLICIT:
+            message = "This call needs a stream that is in a CUDA graph capture"
             raise MemlaneError("UNSUPPORTED", f"{message}; make it after the capture")
 
     def acquire(
@@ -101,6 +123,15 @@ class Context:
         cleanup.defer(only_if(driver.is_usable, only_if(succeeded, undoing)))
         consume(self._calls(results, driver.bind(call[0], *call[1])))
         driver.check(call[0], results[-1])
+
+    @functools.cached_property
+    def _pushing(self) -> Functions:
+        return {name: functools.partial(self.try_call, name) for name in driver.functions()}
+
+    def _is_current(self, functions: Functions) -> bool:
+        current = c_void_p()
+        functions["cuCtxGetCurrent"](byref(current))
+        return current.value == self.handle
 
     def _calls(self, results: list[int], *calls: Callable[[], int]) -> Iterator[object]:
         """Appends the push's CUresult to `results` and, if that succeeded, those of `calls`."""

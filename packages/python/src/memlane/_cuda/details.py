@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from .._keys.messages import Grant, malformed_grant, size_field, text_field
 
-_HANDLE_BYTES = 64
+HANDLE_BYTES = 64
+
+_CHUNKS_VERSION = 1
 _TOKEN = int.from_bytes(os.urandom(8), "little")
 
 
@@ -22,7 +24,7 @@ def process_token() -> str:
 class Details:
     method: str
     uuid: str
-    # The size of the allocation, and where in it the shared bytes start.
+    # The size of the allocation or of all the chunks, and where in that the shared bytes start.
     base_bytes: int
     offset: int
     # For the methods "legacy" and "fabric".
@@ -30,6 +32,8 @@ class Details:
     # For "legacy": the owner's token, and the allocation's address there.
     process: str = ""
     base: int = 0
+    # For "chunks": "fd" or "fabric".
+    handle_type: str = ""
 
     def encode(self) -> dict[str, object]:
         fields: dict[str, object] = {
@@ -38,7 +42,9 @@ class Details:
             "baseBytes": self.base_bytes,
             "offset": self.offset,
         }
-        if self.method != "vmm":
+        if self.method == "chunks":
+            fields.update(version=_CHUNKS_VERSION, handleType=self.handle_type)
+        elif self.method != "vmm":
             fields["handle"] = base64.b64encode(self.handle).decode()
         if self.method == "legacy":
             fields.update(process=self.process, base=f"{self.base:x}")
@@ -65,8 +71,13 @@ def _parse(fields: dict[str, object]) -> Details:
     )
     if method == "vmm":
         return Details(method, *common)
+    if method == "chunks":
+        handle_type = text_field(fields, "handleType")
+        if size_field(fields, "version") != _CHUNKS_VERSION or handle_type not in ("fd", "fabric"):
+            raise ValueError
+        return Details(method, *common, handle_type=handle_type)
     handle = base64.b64decode(text_field(fields, "handle"))
-    if len(handle) != _HANDLE_BYTES:
+    if len(handle) != HANDLE_BYTES:
         raise ValueError
     if method == "fabric":
         return Details(method, *common, handle)

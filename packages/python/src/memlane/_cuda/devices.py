@@ -5,16 +5,19 @@ from __future__ import annotations
 import ctypes
 import functools
 import uuid
-from ctypes import byref, c_int, c_uint
+from ctypes import byref, c_int, c_uint, c_void_p
 
 from .._checks import check_integer
 from .._errors import MemlaneError
-from .driver import ForkedError, call, get_int, get_uint64
+from .driver import ForkedError, call, functions, get_int, get_uint64
 
-# Values of CUdevice_attribute, and one of CUdevice_P2PAttribute.
+# Values of CUdevice_attribute, and one each of CUdevice_P2PAttribute and CUpointer_attribute.
+_HOST_POINTERS = 91
 _VMM_SUPPORTED = 102
 _POSIX_FD_SUPPORTED = 103
 _NATIVE_ATOMIC_SUPPORTED = 3
+_DEVICE_ORDINAL = 9
+_BATCH_COPY_VERSION = 12080
 
 
 @functools.cache
@@ -48,6 +51,20 @@ def can_share_vmm(ordinal: int) -> bool:
     return all(get_int("cuDeviceGetAttribute", each, ordinal) for each in attributes)
 
 
+def has_host_pointers(ordinal: int) -> bool:
+    """Whether kernels see registered host memory at the address that the CPU does."""
+    return bool(get_int("cuDeviceGetAttribute", _HOST_POINTERS, ordinal))
+
+
+def has_batch_copy() -> bool:
+    is_recent = get_int("cuDriverGetVersion") >= _BATCH_COPY_VERSION
+    return is_recent and "cuMemcpyBatchAsync" in functions()
+
+
+def can_access_peer(ordinal: int, other: int) -> bool:
+    return bool(get_int("cuDeviceCanAccessPeer", ordinal, other))
+
+
 def has_atomics(ordinal: int, home: int) -> bool:
     """Whether one GPU's adds to another's memory are atomic. Over PCIe they often are not."""
     query = ("cuDeviceGetP2PAttribute", _NATIVE_ATOMIC_SUPPORTED, ordinal, home)
@@ -74,6 +91,14 @@ def default_device() -> int:
     return 0
 
 
+def device_at(address: int) -> int | None:
+    """Returns the GPU that memory was allocated on or pinned for, if CUDA knows the address."""
+    ordinal = c_int(-1)
+    values = byref(c_void_p(ctypes.addressof(ordinal)))
+    call("cuPointerGetAttributes", 1, byref(c_int(_DEVICE_ORDINAL)), values, address)
+    return ordinal.value if ordinal.value >= 0 else None
+
+
 def device_for(home_uuid: str, wanted: int | None) -> int:
     """Returns the ordinal of the GPU on which to map memory that lives on `home_uuid`."""
     if not has_gpu() or home_uuid not in uuids():
@@ -84,7 +109,7 @@ def device_for(home_uuid: str, wanted: int | None) -> int:
         )
     home = uuids().index(home_uuid)
     device = home if wanted is None else check_device(wanted)
-    if device != home and not get_int("cuDeviceCanAccessPeer", device, home):
+    if device != home and not can_access_peer(device, home):
         message = f"GPU {device} has no peer access to GPU {home}; open the key on GPU {home}"
         raise MemlaneError("UNREACHABLE", message)
     return device

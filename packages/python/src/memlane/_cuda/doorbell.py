@@ -19,14 +19,7 @@ class Doorbell:
         if received_fd and not memfd.is_safe_to_map(received_fd, _PAGE_BYTES):
             raise malformed_grant("has no doorbell")
         self.fd = received_fd or memfd.create(cleanup, _PAGE_BYTES)
-        self._address = libc.map_file(cleanup, self.fd.number, _PAGE_BYTES, libc.READ_WRITE)
-
-    def rings(self) -> int:
-        return atomics.load(self._address)
+        self.address = libc.map_file(cleanup, self.fd.number, _PAGE_BYTES, libc.READ_WRITE)
 
     def ring(self) -> None:
-        atomics.add(self._address, 1)
-
-    def sleep(self, rings: int, seconds: float) -> None:
-        """Sleeps for up to `seconds`. Returns early once the count differs from `rings`."""
-        atomics.sleep(self._address, rings, seconds)
+        atomics.add(self.address, 1)

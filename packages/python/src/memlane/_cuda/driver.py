@@ -5,13 +5,24 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
+from typing import Protocol
 
 from .._errors import ErrorCode, MemlaneError
 
+
+class Function(Protocol):
+    def __call__(self, *arguments: object) -> int:
+        """Returns the CUresult."""
+
+
+# By name. An optional function may be missing.
+Functions = Mapping[str, Function]
+
 LEGACY_STREAM = 1
 PER_THREAD_STREAM = 2
+NOT_READY = 600
 _LIBRARY = "libcuda.so.1"
 _NOT_INITIALIZED = 3
 _MIN_VERSION = 12000
@@ -65,6 +76,8 @@ _PARAMETERS: dict[str, list[type]] = {
     "cuMemHostUnregister": [_POINTER],
     "cuMemGetAllocationGranularity": [_POINTER, _POINTER, c_int],
     "cuMemCreate": [_POINTER, c_size_t, _POINTER, _FLAGS],
+    "cuMemRetainAllocationHandle": [_POINTER, _POINTER],
+    "cuMemGetAllocationPropertiesFromHandle": [_POINTER, _HANDLE],
     "cuMemRelease": [_HANDLE],
     "cuMemAddressReserve": [_POINTER, c_size_t, c_size_t, _ADDRESS, _FLAGS],
     "cuMemAddressFree": [_ADDRESS, c_size_t],
@@ -78,13 +91,20 @@ _PARAMETERS: dict[str, list[type]] = {
     "cuStreamCreate": [_POINTER, c_uint],
     "cuStreamGetCtx": [_POINTER, _POINTER],
     "cuStreamSynchronize": [_POINTER],
+    "cuStreamWaitEvent": [_POINTER, _POINTER, c_uint],
+    "cuEventCreate": [_POINTER, c_uint],
+    "cuEventDestroy_v2": [_POINTER],
+    "cuEventRecord": [_POINTER, _POINTER],
+    "cuEventQuery": [_POINTER],
     "cuModuleLoadDataEx": [_POINTER, c_char_p, c_uint, _POINTER, _POINTER],
     "cuModuleUnload": [_POINTER],
     "cuModuleGetFunction": [_POINTER, _POINTER, c_char_p],
     "cuLaunchKernel": [_POINTER, *[c_uint] * 7, _POINTER, _POINTER, _POINTER],
 }
-# A driver that lacks these cannot capture graphs, so there is no capture to protect.
-_CAPTURE_PARAMETERS: dict[str, list[type]] = {
+_OPTIONAL_PARAMETERS: dict[str, list[type]] = {
+    # CUDA 12.8's form, which later drivers keep under this name.
+    "cuMemcpyBatchAsync": [*[_POINTER] * 3, c_size_t, *[_POINTER] * 2, c_size_t, *[_POINTER] * 2],
+    # A driver that lacks these cannot capture graphs, so there is no capture to protect.
     "cuThreadExchangeStreamCaptureMode": [_POINTER],
     "cuStreamIsCapturing": [_POINTER, _POINTER],
 }
@@ -116,7 +136,7 @@ class _Driver:
             raise MemlaneError("NO_DEVICE", message) from error
         except AttributeError as error:
             raise MemlaneError("NO_DEVICE", _TOO_OLD) from error
-        for name, parameters in (_PARAMETERS | _CAPTURE_PARAMETERS).items():
+        for name, parameters in (_PARAMETERS | _OPTIONAL_PARAMETERS).items():
             if hasattr(library, name):
                 self.functions.setdefault(name, library[name]).argtypes = parameters
 
@@ -185,11 +205,11 @@ def _driver() -> _Driver:
     return _load()
 
 
-def has(name: str) -> bool:
-    return name in _driver().functions
+def functions() -> Functions:
+    return _driver().functions
 
 
-def bind(name: str, *arguments: object) -> Callable[[], int]:
+def bind(name: str, *arguments: object) -> functools.partial[int]:
     """Returns a C callable that makes the call and returns its CUresult."""
     return functools.partial(_driver().functions[name], *arguments)
 

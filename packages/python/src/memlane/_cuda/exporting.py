@@ -2,75 +2,70 @@
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
-from ctypes import byref, c_int, c_uint64, c_void_p
+from collections.abc import Sequence
+from ctypes import byref
 from typing import NamedTuple
 
 from .._errors import MemlaneError
-from .._keys.messages import Access, Grant
+from .._keys.messages import Access, ExportBatch, Grant
 from .._system.cleanup import lazily, only_if
 from .._system.fork import Fd
-from .._tensors.external import ExternalTensor
+from .._tensors.describe import TensorInfo
+from .chunks import batches_of
 from .context import Context, in_relaxed_mode, primary_context
 from .details import Details, process_token
 from .devices import uuids
 from .doorbell import Doorbell
-from .driver import OpaqueHandle, call, is_usable
-from .mapping import CudaMapping, mapping_at
+from .driver import OpaqueHandle, is_usable
+from .mapping import CudaMapping
+from .pointers import Pointer, describe_pointer
+from .vmm import HANDLE_FABRIC, HANDLE_POSIX_FD, export_fabric, export_fd, retain_handle
 
 _ON_DEVICE = 2
 
 
-class _Pointer(NamedTuple):
-    context: int
-    memory_type: int
-    is_managed: int
-    ordinal: int
-    is_legacy: int
-    base: int
-    base_bytes: int
-    pool: int
+class _Export(NamedTuple):
+    details: Details
+    fds: list[Fd]
+    batches: Sequence[ExportBatch] = ()
 
 
-# The CUpointer_attribute value for each field.
-_ATTRIBUTES = _Pointer(1, 2, 8, 9, 10, 11, 12, 17)
-
-
-def export_tensor(tensor: ExternalTensor, access: Access) -> tuple[Grant, list[Fd]]:
+def export_tensor(tensor: TensorInfo, access: Access) -> tuple[Grant, list[Fd]]:
     """Returns the grant and its fds, which stay open for as long as `tensor` lives."""
-    mapping = mapping_at(tensor.address)
-    if mapping and mapping.lease:
-        raise MemlaneError(
-            "UNSUPPORTED", "Only the memory's owner makes keys; pass on the key that opened it"
-        )
-    details, fds = _export_own(tensor, mapping) if mapping else _export_legacy(tensor)
-    if details.offset + tensor.nbytes > details.base_bytes:
-        message = "The tensor runs past the end of its allocation; correct its shape"
-        raise MemlaneError("OUT_OF_RANGE", message)
+    mapping = tensor.mapping if isinstance(tensor.mapping, CudaMapping) else None
+    with tensor.cleanup:
+        details, fds, batches = _export_own(tensor, mapping) if mapping else _export_other(tensor)
+        if details.offset + tensor.layout.span > details.base_bytes:
+            message = "The tensor runs past the end of its allocation; correct its shape"
+            raise MemlaneError("OUT_OF_RANGE", message)
     # Another library's allocator reuses the bytes as soon as the owner drops the tensor.
     needs_owner = not mapping or details.method != "vmm"
-    grant = Grant("cuda_ipc", "cuda", tensor.nbytes, access, needs_owner, details.encode())
-    return grant, fds
+    grant = Grant("cuda_ipc", "cuda", tensor.layout.span, access, needs_owner, details.encode())
+    return dataclasses.replace(grant, batches=batches), fds
 
 
-def _export_own(tensor: ExternalTensor, mapping: CudaMapping) -> tuple[Details, list[Fd]]:
-    tensor.holders.append(mapping)
+def _export_own(tensor: TensorInfo, mapping: CudaMapping) -> _Export:
     _wait_for_writes(tensor, mapping.gpu.context)
     details = dataclasses.replace(mapping.details, offset=tensor.address - mapping.address)
-    return details, mapping.pack("read-write")[1]
+    return _Export(details, mapping.pack("read-write")[1])
 
 
-def _export_legacy(tensor: ExternalTensor) -> tuple[Details, list[Fd]]:
-    pointer = _describe(tensor.address)
+def _export_other(tensor: TensorInfo) -> _Export:
+    pointer = describe_pointer(tensor.address)
     _check_shareable(pointer)
     context = Context(pointer.context) if pointer.context else primary_context(pointer.ordinal)
     _wait_for_writes(tensor, context)
-    handle = OpaqueHandle()
-    context.call("cuIpcGetMemHandle", byref(handle), pointer.base)
-    doorbell = Doorbell(tensor.cleanup)
     # The last reference may go on memlane's callback thread, and the library may call cudaFree.
     tensor.cleanup.defer(only_if(is_usable, in_relaxed_mode(lazily(tensor.holders.clear))))
+    export = _export_legacy if pointer.is_legacy else _export_vmm
+    details, fds, batches = export(tensor, pointer, context)
+    return _Export(details, [Doorbell(tensor.cleanup).fd, *fds], batches)
+
+
+def _export_legacy(tensor: TensorInfo, pointer: Pointer, context: Context) -> _Export:
+    handle = OpaqueHandle()
+    context.call("cuIpcGetMemHandle", byref(handle), pointer.base)
     details = Details(
         method="legacy",
         uuid=uuids()[pointer.ordinal],
@@ -80,37 +75,55 @@ def _export_legacy(tensor: ExternalTensor) -> tuple[Details, list[Fd]]:
         process=process_token(),
         base=pointer.base,
     )
-    return details, [doorbell.fd]
+    return _Export(details, [])
 
 
-def _wait_for_writes(tensor: ExternalTensor, context: Context) -> None:
+def _export_vmm(tensor: TensorInfo, first: Pointer, context: Context) -> _Export:
+    chunks: list[tuple[int, int]] = []
+    handle_types = HANDLE_POSIX_FD | HANDLE_FABRIC
+    end = first.chunk
+    while end < tensor.address + tensor.layout.span:
+        pointer = describe_pointer(end)
+        if not pointer.memory_type or pointer.base != first.base:
+            break
+        if (pointer.memory_type, pointer.ordinal) != (_ON_DEVICE, first.ordinal):
+            raise _cannot_share("spans VMM allocations on different devices")
+        handle, its_types = retain_handle(tensor.cleanup, context, end)
+        chunks.append((pointer.chunk_bytes, handle))
+        handle_types &= its_types
+        end += pointer.chunk_bytes
+    if not handle_types:
+        raise _cannot_share(
+            "is in VMM memory that was made with no shareable handle type "
+            "(PyTorch needs TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC=1)"
+        )
+    location = (uuids()[first.ordinal], end - first.chunk, tensor.address - first.chunk)
+    handle_type = "fd" if handle_types & HANDLE_POSIX_FD else "fabric"
+    if len(chunks) > 1:
+        details = Details("chunks", *location, handle_type=handle_type)
+        return _Export(details, [], batches_of(context, chunks, handle_type))
+    if handle_type == "fd":
+        return _Export(Details("vmm", *location), [export_fd(tensor.cleanup, context, handle)])
+    return _Export(Details("fabric", *location, export_fabric(context, handle)), [])
+
+
+def _wait_for_writes(tensor: TensorInfo, context: Context) -> None:
     if tensor.stream is not None:
         context.check_not_capturing(tensor.stream)
         context.call("cuStreamSynchronize", tensor.stream)
 
 
-def _describe(address: int) -> _Pointer:
-    # Each value is at most 8 bytes wide, and little-endian.
-    count = len(_ATTRIBUTES)
-    values = (c_uint64 * count)()
-    pointers = (c_void_p * count)(*(ctypes.addressof(values) + 8 * i for i in range(count)))
-    call("cuPointerGetAttributes", count, (c_int * count)(*_ATTRIBUTES), pointers, address)
-    return _Pointer(*values)
-
-
-def _check_shareable(pointer: _Pointer) -> None:
-    hint = "copy it into memory from memlane.allocate"
+def _check_shareable(pointer: Pointer) -> None:
     if pointer.is_managed:
-        problem = "is in managed memory"
-    elif pointer.memory_type != _ON_DEVICE:
-        problem = "is not in GPU memory"
-    elif pointer.pool:
-        problem = "is in a stream-ordered pool (cudaMallocAsync)"
-    elif pointer.is_legacy:
-        return
-    elif pointer.context:
-        problem = "is in another process's memory"
-    else:
-        problem = "is in another library's VMM memory, such as PyTorch's expandable segments"
-        hint += ", or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:False"
-    raise MemlaneError("UNSUPPORTED", f"This tensor {problem}, which cannot be shared; {hint}")
+        raise _cannot_share("is in managed memory")
+    if pointer.memory_type != _ON_DEVICE:
+        raise _cannot_share("is not in GPU memory")
+    if pointer.pool:
+        raise _cannot_share("is in a stream-ordered pool (cudaMallocAsync)")
+    if pointer.context and not pointer.is_legacy:
+        raise _cannot_share("is in another process's memory")
+
+
+def _cannot_share(problem: str) -> MemlaneError:
+    hint = "copy it into memory from memlane.allocate"
+    return MemlaneError("UNSUPPORTED", f"This tensor {problem}, which cannot be shared; {hint}")

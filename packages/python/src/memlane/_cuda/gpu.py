@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from collections.abc import Iterable
 from contextlib import suppress
 from ctypes import c_int, c_uint64, c_void_p
 
@@ -49,14 +50,24 @@ class Gpu:
         self._add_lock = Mutex()
         self._kernel = 0
         # A non-blocking stream, so that memlane's work never waits for the user's.
-        self.stream = self.context.get_uint64("cuStreamCreate", _STREAM_NON_BLOCKING)
-        self._increment = self.context.get_uint64("cuMemHostAlloc", 16, _HOST_PORTABLE_AND_MAPPED)
+        self.stream = self.create_stream()
+        self._increment = self.allocate_pinned(16)
         # Load the kernel now: a module load waits for every stream, so it would deadlock later if
         # one of them were waiting for our add. A driver that cannot compile PTX still shares
         # memory, and fails at the first add.
         with suppress(MemlaneError):
             self._load_kernel()
         self.unmapper = Unmapper(self.context)
+
+    def create_stream(self) -> int:
+        return self.context.get_uint64("cuStreamCreate", _STREAM_NON_BLOCKING)
+
+    def allocate_pinned(self, nbytes: int) -> int:
+        return self.context.get_uint64("cuMemHostAlloc", nbytes, _HOST_PORTABLE_AND_MAPPED)
+
+    def load_kernels(self, ptx: bytes, names: Iterable[str]) -> list[int]:
+        module = self.context.get_uint64("cuModuleLoadDataEx", ptx, 0, None, None)
+        return [self.context.get_uint64("cuModuleGetFunction", module, n.encode()) for n in names]
 
     def set_access(self, address: int, nbytes: int, access: Access) -> None:
         """Gives this GPU access to a whole VMM mapping."""
@@ -66,10 +77,10 @@ class Gpu:
     def copy(self, target: int, source: int, nbytes: int, stream: int) -> None:
         self.context.run(stream, "cuMemcpyAsync", target, source, nbytes, stream)
 
-    def load(self, address: int) -> int:
-        value = c_uint64()
-        self.copy(ctypes.addressof(value), address, ctypes.sizeof(value), self.stream)
-        return value.value
+    def read(self, address: int, nbytes: int) -> bytes:
+        copy = ctypes.create_string_buffer(nbytes)
+        self.copy(ctypes.addressof(copy), address, nbytes, self.stream)
+        return copy.raw
 
     def add(self, address: int, amount: int) -> None:
         work = (c_uint64 * 2)(self._increment, 1)
@@ -82,8 +93,7 @@ class Gpu:
             self.context.run(self.stream, "cuLaunchKernel", *launch)
 
     def _load_kernel(self) -> int:
-        module = self.context.get_uint64("cuModuleLoadDataEx", ADD_COUNTERS_PTX, 0, None, None)
-        self._kernel = self.context.get_uint64("cuModuleGetFunction", module, b"add_counters")
+        [self._kernel] = self.load_kernels(ADD_COUNTERS_PTX, ["add_counters"])
         return self._kernel
 
 

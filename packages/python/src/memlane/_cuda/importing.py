@@ -8,13 +8,14 @@ from .._keys.lease import Lease
 from .._keys.messages import Grant
 from .._system.cleanup import Cleanup
 from .._system.fork import Fd
+from .chunks import import_chunks
 from .details import decode_details, process_token
 from .devices import device_for, uuids
 from .doorbell import Doorbell
 from .driver import OpaqueHandle
 from .gpu import gpu_of
 from .mapping import CudaMapping
-from .vmm import HANDLE_FABRIC, HANDLE_POSIX_FD, map_handle
+from .vmm import import_handle, map_handle
 
 _LAZY_PEER_ACCESS = 1
 
@@ -40,11 +41,11 @@ def import_cuda(
             ("cuIpcCloseMemHandle", (opened,)),
         )
         base = opened.value
+    elif details.method == "chunks":
+        base = import_chunks(cleanup, gpu, details, lease, grant.access)
     else:
-        is_vmm = details.method == "vmm"
-        shareable = (fds[1].number, HANDLE_POSIX_FD) if is_vmm else (details.handle, HANDLE_FABRIC)
-        create = ("cuMemImportFromShareableHandle", shareable)
-        _, base = map_handle(cleanup, gpu, create, details.base_bytes, grant.access)
+        handle = import_handle(cleanup, gpu, fds[1] if details.method == "vmm" else details.handle)
+        base = map_handle(cleanup, gpu, handle, details.base_bytes, grant.access)
     return CudaMapping(
         cleanup,
         gpu=gpu,

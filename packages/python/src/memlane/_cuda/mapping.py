@@ -2,11 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
-import itertools
-import math
-import weakref
-
 from .._errors import MemlaneError
 from .._keys.lease import Lease
 from .._keys.messages import Access, Grant
@@ -52,7 +47,6 @@ class CudaMapping(Mapping):
         self._adder: Gpu | None = None
         if is_legacy:
             self.expose()
-        _index.add(self)
 
     def expose(self) -> None:
         with fork.lock:
@@ -68,14 +62,18 @@ class CudaMapping(Mapping):
         self.gpu.copy(target, source, nbytes, LEGACY_STREAM)
 
     def load(self, offset: int) -> int:
-        return self.gpu.load(self.address + offset)
+        return int.from_bytes(self.snapshot(offset, 8), "little")
 
     def add(self, offset: int, amount: int, stream: Stream | None) -> None:
         atomics.require()
         synchronize(stream or DEFAULT_STREAM, self.gpu.context)
-        self._adder = self._adder or self._choose_adder()
-        self._adder.add(self.address + offset, amount)
+        self.adder().add(self.address + offset, amount)
         self.doorbell.ring()
+
+    def adder(self) -> Gpu:
+        """Returns the GPU whose kernels add to its counters."""
+        self._adder = self._adder or self._choose_adder()
+        return self._adder
 
     def _choose_adder(self) -> Gpu:
         """Returns the memory's own GPU if it was opened for a peer that has no atomics on it."""
@@ -92,39 +90,8 @@ class CudaMapping(Mapping):
         gpu.set_access(self.address - self.details.offset, self.details.base_bytes, "read-write")
         return gpu
 
-    def wait(self, offset: int, at_least: int, seconds: float) -> int:
-        rings = self.doorbell.rings()
-        value = self.load(offset)
-        if value >= at_least:
-            return value
-        self.doorbell.sleep(rings, seconds)
-        return self.load(offset)
+    def snapshot(self, offset: int, nbytes: int) -> bytes:
+        return self.gpu.read(self.address + offset, nbytes)
 
-
-class _AddressIndex:
-    """Finds a mapping by binary search. Entries of collected mappings are dropped lazily."""
-
-    def __init__(self) -> None:
-        self._entries: list[tuple[int, int, weakref.ref[CudaMapping]]] = []
-        self._tie_breaker = itertools.count()
-        self._prune_at = 0
-
-    def add(self, mapping: CudaMapping) -> None:
-        entry = (mapping.address, next(self._tie_breaker), weakref.ref(mapping))
-        with fork.lock:
-            if len(self._entries) >= self._prune_at:
-                self._entries = [each for each in self._entries if each[2]()]
-                self._prune_at = 2 * len(self._entries) + 1
-            bisect.insort(self._entries, entry)
-
-    def find(self, address: int) -> CudaMapping | None:
-        with fork.lock:
-            for i in reversed(range(bisect.bisect(self._entries, (address, math.inf)))):
-                if mapping := self._entries[i][2]():
-                    return mapping if address < mapping.address + mapping.nbytes else None
-                del self._entries[i]
-        return None
-
-
-_index = _AddressIndex()
-mapping_at = _index.find
+    def futex(self, offset: int) -> tuple[int, int]:
+        return self.doorbell.address, atomics.load(self.doorbell.address)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from ctypes import byref, c_uint64
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ class Stream(NamedTuple):
     handle: int
     # The ordinal of its GPU, if known. Every GPU's default stream has the same handle.
     device: int | None = None
+
+    @property
+    def is_default(self) -> bool:
+        return self.handle <= PER_THREAD_STREAM
 
 
 DEFAULT_STREAM = Stream(LEGACY_STREAM)
@@ -34,6 +39,26 @@ def parse_stream(stream: object) -> Stream:
     return Stream(check_integer("stream", handle, maximum=MAX_UINT64), device if is_known else None)
 
 
+def torch_uses_cuda() -> bool:
+    cuda = sys.modules.get("torch.cuda")
+    return bool(cuda and cuda.is_initialized())
+
+
+def current_stream(ordinal: int) -> int:
+    """Returns PyTorch's current stream on that GPU, or else the default stream."""
+    if not torch_uses_cuda():
+        return LEGACY_STREAM
+    return int(sys.modules["torch.cuda"].current_stream(ordinal).cuda_stream)
+
+
+def device_of(stream: Stream) -> int:
+    if stream.device is not None:
+        return stream.device
+    if stream.is_default:
+        return default_device()
+    return _context_of(stream.handle).get_uint64("cuCtxGetDevice")
+
+
 def synchronize(stream: Stream, home: Context | None = None) -> None:
     """Waits for a stream. `home` is the context of the memory concerned, if that is on a GPU."""
     for context in _contexts_of(stream, home):
@@ -44,7 +69,7 @@ def synchronize(stream: Stream, home: Context | None = None) -> None:
 def _contexts_of(stream: Stream, home: Context | None) -> list[Context]:
     """A default stream could mean the current context's or the memory's, so this returns both."""
     current = get_uint64("cuCtxGetCurrent")
-    if stream.handle > PER_THREAD_STREAM:
+    if not stream.is_default:
         if current:
             return [Context(current)]
         return [home or _context_of(stream.handle)]

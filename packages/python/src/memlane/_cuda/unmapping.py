@@ -15,6 +15,7 @@ from .._system.cleanup import Cleanup, lazily
 from .._system.latch import Latch
 from .._system.threads import Worker
 from .._system.unpatched import SimpleQueue
+from .._system.waiting import Steps, run
 from . import driver
 from .context import Context
 from .idle import IdleWaiter
@@ -33,10 +34,10 @@ class DeferredUnmap:
         """Returns an object whose collection queues the unmap."""
         return self._unmapper.trigger_for(self)
 
-    def finish(self) -> None:
+    def finishing(self) -> Steps[None]:
         """If the last holder has gone, waits until the memory is unmapped."""
         if self in self._unmapper.dropped and self._unmapper.can_be_awaited():
-            self.done.wait(math.inf)
+            yield self.done.pause(math.inf)
 
 
 class Unmapper:
@@ -78,4 +79,4 @@ _unmappers: list[Unmapper] = []
 def finish_all() -> None:
     for unmapper in _unmappers:
         for unmap in list(unmapper.dropped):
-            unmap.finish()
+            run(unmap.finishing())

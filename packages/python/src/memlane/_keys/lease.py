@@ -13,11 +13,12 @@ from contextlib import suppress
 from functools import partial
 
 from .._errors import MemlaneError
-from .._system import fork, green, unpatched
+from .._system import fork, green, poller, unpatched
 from .._system.cleanup import Cleanup, lazily
 from .._system.libc import libc
+from .._system.waiting import Pause, Steps, run, sleep
 from . import messages
-from .messages import Grant, Kind
+from .messages import Batch, Grant, Kind
 from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_address
 
 # Seconds between attempts to connect to an owner whose listen backlog is full.
@@ -45,40 +46,57 @@ class Lease:
 
     def request_grant(
         self, ticket: Ticket, timeout: float, cleanup: Cleanup
-    ) -> tuple[Grant, list[fork.Fd]]:
+    ) -> Steps[tuple[Grant, list[fork.Fd]]]:
         """Returns the owner's grant and its fds, which `cleanup` closes."""
+        self._timeout = timeout
         deadline = time.monotonic() + timeout
-        timed_out = MemlaneError(
-            "TIMED_OUT",
-            f"The key's owner did not answer in {timeout} s; "
-            "resume it if it is stopped, or allow more time",
-        )
         while not self._connect(ticket):
-            if time.monotonic() >= deadline:
-                raise timed_out
-            time.sleep(_RETRY_INTERVAL)
-        # If the owner has already closed the connection, its refusal may still be readable.
-        with suppress(BrokenPipeError, ConnectionResetError):
-            self._socket.send(messages.encode(Kind.OPEN, ticket.secret), socket.MSG_NOSIGNAL)
-        while not self._poll(select.POLLIN, deadline - time.monotonic()):
-            if time.monotonic() >= deadline:
-                raise timed_out
-        message, fds = self._receive(cleanup)
+            self._time_left(deadline)
+            yield sleep(_RETRY_INTERVAL)
+        request = messages.encode(Kind.OPEN, ticket.secret)
+        message, fds = yield from self._asking(request, deadline, cleanup)
         return messages.decode_answer(message, ticket.seal), fds
 
+    def request_batch(self, cleanup: Cleanup) -> Batch:
+        """Returns the next batch, whose fds `cleanup` closes. Each has the grant's timeout."""
+        deadline = time.monotonic() + self._timeout
+        message, fds = run(self._asking(messages.encode(Kind.NEXT_BATCH), deadline, cleanup))
+        return messages.check_answer(message, Kind.BATCH), fds
+
+    def _asking(
+        self, request: bytes, deadline: float, cleanup: Cleanup
+    ) -> Steps[tuple[bytes, list[fork.Fd]]]:
+        # If the owner has already closed the connection, its refusal may still be readable.
+        with suppress(BrokenPipeError, ConnectionResetError):
+            self._socket.send(request, socket.MSG_NOSIGNAL)
+        is_readable = partial(self._poll, select.POLLIN)
+        while not is_readable():
+            yield Pause(self._time_left(deadline), is_readable, partial(poller.when, is_readable))
+        return self._receive(cleanup)
+
+    def _time_left(self, deadline: float) -> float:
+        """Raises `TIMED_OUT` if there is none."""
+        if (left := deadline - time.monotonic()) > 0:
+            return left
+        raise MemlaneError(
+            "TIMED_OUT",
+            f"The key's owner did not answer in {self._timeout} s; "
+            "resume it if it is stopped, or allow more time",
+        )
+
     def owner_is_gone(self, timeout: float = 0) -> bool:
-        """OWNER_GONE is the only message after the grant, so a readable socket is enough."""
+        """OWNER_GONE is the only message that comes unasked, so a readable socket is enough."""
         return self._poll(select.POLLIN, timeout)
 
     def is_disconnected(self) -> bool:
-        return self._poll(select.POLLRDHUP, 0)
+        return self._poll(select.POLLRDHUP)
 
-    def _poll(self, events: int, timeout: float) -> bool:
-        poller = unpatched.poll()
-        poller.register(self.fd.number, events)
-        if green.is_active():
-            return green.wait_until(partial(poller.poll, 0), timeout)
-        return bool(poller.poll(1000 * min(max(timeout, 0), _MAX_POLL_SECONDS)))
+    def _poll(self, events: int, timeout: float = 0) -> bool:
+        watched = unpatched.poll()
+        watched.register(self.fd.number, events)
+        if timeout and green.is_active():
+            return green.wait_until(partial(watched.poll, 0), timeout)
+        return bool(watched.poll(1000 * min(timeout, _MAX_POLL_SECONDS)))
 
     def _connect(self, ticket: Ticket) -> bool:
         """Returns false if the owner's listen backlog is full."""

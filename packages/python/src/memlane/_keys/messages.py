@@ -5,16 +5,25 @@ from __future__ import annotations
 import enum
 import json
 import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from .._checks import MAX_SIZE
 from .._errors import ErrorCode, MemlaneError
+from .._system.cleanup import Cleanup
+from .._system.fork import Fd
 
 Access = Literal["read", "read-write"]
+# A payload and its fds.
+Batch = tuple[bytes, list[Fd]]
+# Makes a batch, whose fds the `Cleanup` closes.
+ExportBatch = Callable[[Cleanup], Batch]
 
 MAX_BYTES = 16384
 MAX_FDS = 8
+# The version of a grant whose tensor a reader of version 1 would misread.
+TENSOR_VERSION = 2
 
 _MAGIC = b"MLKS"
 _VERSION = 1
@@ -23,7 +32,7 @@ _SECRET_BYTES = 16
 
 
 class Kind(enum.IntEnum):
-    OPEN = 1  # The importer's only message; all others are the owner's.
+    OPEN = 1  # The importer sends this and NEXT_BATCH, and the owner all others.
     GRANT = 2
     OWNER_GONE = 3
     UNKNOWN_SECRET = 4
@@ -32,6 +41,9 @@ class Kind(enum.IntEnum):
     OTHER_VERSION = 7
     MALFORMED = 8
     WRONG_TRANSPORT = 9
+    NEXT_BATCH = 14
+    BATCH = 15
+    EXPORT_FAILED = 16
 
 
 _REFUSALS: dict[int, tuple[ErrorCode, str]] = {
@@ -65,10 +77,15 @@ class Grant:
     # Whether the memory may be reused once the owner has died.
     needs_owner: bool
     details: dict[str, object]
+    # The description of the tensor that the key was made from, if any. It is checked on use.
+    tensor: object = None
+    version: int = _VERSION
+    # In the owner: what does not fit in the grant. Each batch is made when an importer requests it.
+    batches: Sequence[ExportBatch] = ()
 
 
-def encode(kind: Kind, payload: bytes = b"") -> bytes:
-    return _HEADER.pack(_MAGIC, _VERSION, kind) + payload
+def encode(kind: Kind, payload: bytes = b"", version: int = _VERSION) -> bytes:
+    return _HEADER.pack(_MAGIC, version, kind) + payload
 
 
 def encode_grant(seal: bytes, grant: Grant) -> bytes:
@@ -81,7 +98,10 @@ def encode_grant(seal: bytes, grant: Grant) -> bytes:
         "offset": 0,
         "details": grant.details,
     }
-    return encode(Kind.GRANT, seal + json.dumps(fields, separators=(",", ":")).encode())
+    if grant.tensor is not None:
+        fields["tensor"] = grant.tensor
+    text = json.dumps(fields, separators=(",", ":"))
+    return encode(Kind.GRANT, seal + text.encode(), grant.version)
 
 
 def decode_open(message: bytes) -> bytes | Kind:
@@ -96,34 +116,48 @@ def decode_open(message: bytes) -> bytes | Kind:
     return message[_HEADER.size :]
 
 
-def decode_answer(message: bytes, seal: bytes) -> Grant:
-    """Returns the grant in the owner's reply. Any other reply raises the matching error."""
+def check_answer(message: bytes, expected: Kind) -> bytes:
+    """Returns the payload of a reply of the expected kind, and raises the error for any other."""
     if len(message) < _HEADER.size or not message.startswith(_MAGIC):
         raise owner_gone_error()
     _, version, kind = _HEADER.unpack_from(message)
-    if version != _VERSION:
+    if version != _VERSION and (version, kind) != (TENSOR_VERSION, Kind.GRANT):
         raise malformed_grant(f"has version {version}")
     if kind in _REFUSALS:
         raise MemlaneError(*_REFUSALS[kind])
-    if kind != Kind.GRANT:
+    payload = message[_HEADER.size :]
+    if kind == expected:
+        return payload
+    if kind == Kind.OWNER_GONE:
+        raise owner_gone_error()
+    if kind != Kind.EXPORT_FAILED:
         raise malformed_grant(f"is of kind {kind}")
+    cause = payload.decode(errors="replace")
+    raise MemlaneError("DRIVER", f"The key's owner could not export its memory: {cause}")
+
+
+def decode_answer(message: bytes, seal: bytes) -> Grant:
+    """Returns the grant in the owner's reply. Any other reply raises the matching error."""
+    payload = check_answer(message, Kind.GRANT)
     # A wrong seal means that the owner died and another process bound its socket name.
-    if not message.startswith(seal, _HEADER.size):
+    if not payload.startswith(seal):
         raise owner_gone_error()
     try:
-        return _parse_grant(message[_HEADER.size + len(seal) :])
+        return _parse_grant(payload[len(seal) :], _HEADER.unpack_from(message)[1])
     except (ValueError, RecursionError):
         raise malformed_grant("does not describe memory") from None
 
 
-def _parse_grant(text: bytes) -> Grant:
+def _parse_grant(text: bytes, version: int) -> Grant:
     fields = _object(json.loads(text))
     nbytes, needs_owner = size_field(fields, "byteLength"), fields.get("needsOwner")
-    access = text_field(fields, "access")
+    access, tensor = text_field(fields, "access"), fields.get("tensor")
+    is_tensor_version = version == TENSOR_VERSION
     if (
         access not in ("read", "read-write")
         or not isinstance(needs_owner, bool)
-        or size_field(fields, "offset") >= nbytes
+        or size_field(fields, "offset") >= (1 if is_tensor_version else nbytes)
+        or (is_tensor_version and tensor is None)
     ):
         raise ValueError
     return Grant(
@@ -133,6 +167,8 @@ def _parse_grant(text: bytes) -> Grant:
         access="read" if access == "read" else "read-write",
         needs_owner=needs_owner,
         details=_object(fields.get("details")),
+        tensor=tensor,
+        version=version,
     )
 
 

@@ -9,19 +9,21 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from .._errors import MemlaneError
 from .._system import fork, unpatched
+from .._system.cleanup import Cleanup
 from .._system.latch import Latch
 from .._system.threads import Worker, report_exception
 from .._system.unpatched import SimpleQueue, Socket
 from . import messages
 from .listener import listen, remove, remove_at_exit
-from .messages import Grant, Kind
+from .messages import ExportBatch, Grant, Kind
 from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_address
 
 # A connection that sends no request within this many seconds is closed.
@@ -49,6 +51,8 @@ class Offer:
     any_user: bool
     on_open: Callable[[Importer], object] | None
     on_close: Callable[[Importer], object] | None
+    # Whether the holder's allocator would reuse the bytes, even while importers have them mapped.
+    may_be_reused: bool = False
     secret: bytes = field(default_factory=lambda: os.urandom(16), repr=False)
     seal: bytes = field(default_factory=lambda: os.urandom(8), repr=False)
     importers: dict[Socket, Importer] = field(default_factory=dict)
@@ -69,6 +73,8 @@ class KeyService:
         # Connections by fd: those awaiting a request, with their deadlines, and those granted.
         self._pending: dict[int, tuple[Socket, float]] = {}
         self._granted: dict[int, tuple[Socket, Offer]] = {}
+        # The batches that each granted connection has yet to request.
+        self._batches: dict[int, Iterator[ExportBatch]] = {}
         # Users' callbacks and unmapping may block, so another thread runs them.
         self._callbacks: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self._path = socket_address(self._name, self._folder) if self._folder else None
@@ -128,7 +134,7 @@ class KeyService:
                 for connection in offer.importers:
                     _send(connection, messages.encode(Kind.OWNER_GONE))
             is_drained = not offer.importers
-        if is_drained or not offer.grant.needs_owner:
+        if is_drained or not (offer.grant.needs_owner or offer.may_be_reused):
             offer.drop_holder()
         if is_drained:
             offer.drained.set()
@@ -203,7 +209,6 @@ class KeyService:
             request = b""
         if not request:
             self._close(connection)
-        # Messages after the grant are ignored: the importer holds the memory until it closes.
         elif number in self._pending:
             try:
                 refusal = self._grant(connection, request)
@@ -213,6 +218,11 @@ class KeyService:
             if refusal:
                 _send(connection, messages.encode(refusal))
                 self._close(connection)
+        # Other messages after the grant are ignored: the importer holds the memory until it closes.
+        elif request == messages.encode(Kind.NEXT_BATCH):
+            export = next(self._batches[number], None)
+            if export:
+                _send_batch(connection, export)
 
     def _grant(self, connection: Socket, request: bytes) -> Kind | None:
         """Sends the grant, or returns the refusal to send instead."""
@@ -230,6 +240,7 @@ class KeyService:
             return Kind.TOO_MANY_CONNECTIONS
         del self._pending[connection.fileno()]
         self._granted[connection.fileno()] = (connection, offer)
+        self._batches[connection.fileno()] = iter(offer.grant.batches)
         offer.importers[connection] = importer
         if offer.on_open:
             self._callbacks.put(partial(offer.on_open, importer))
@@ -237,6 +248,7 @@ class KeyService:
 
     def _close(self, connection: Socket) -> None:
         self._pending.pop(connection.fileno(), None)
+        self._batches.pop(connection.fileno(), None)
         _, offer = self._granted.pop(connection.fileno(), (None, None))
         self._epoll.unregister(connection)
         connection.close()
@@ -267,6 +279,20 @@ def _send(peer: Socket, message: bytes, fds: Sequence[fork.Fd] = ()) -> bool:
     except OSError:
         return False
     return True
+
+
+def _send_batch(peer: Socket, export: ExportBatch) -> None:
+    """A failure leaves the connection open, since the importer has yet to unmap earlier batches."""
+    with closing(Cleanup()) as cleanup:
+        try:
+            payload, fds = export(cleanup)
+            is_answered = _send(peer, messages.encode(Kind.BATCH, payload), fds)
+        except MemlaneError as error:
+            is_answered = _send(peer, messages.encode(Kind.EXPORT_FAILED, error.message.encode()))
+        except OSError:
+            is_answered = False
+    if not is_answered:
+        _send(peer, messages.encode(Kind.TOO_MANY_CONNECTIONS))
 
 
 _service: KeyService | None = None

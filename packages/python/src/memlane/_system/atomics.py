@@ -6,10 +6,12 @@ import ctypes
 import functools
 import os
 import time
+from collections.abc import Iterator
 from ctypes import c_int, c_long, c_uint32, c_uint64, c_void_p
 
 from .._errors import MemlaneError
 from . import green
+from .cleanup import consume, lazily
 from .libc import libc
 
 _SEQUENTIALLY_CONSISTENT = 5
@@ -54,9 +56,17 @@ def load(address: int) -> int:
 
 def add(address: int, amount: int) -> None:
     """Adds, and wakes every waiter on the word, in any process."""
+    consume(adding(address, amount))
+
+
+def adding(address: int, amount: int) -> Iterator[object]:
+    """Returns `add` as C calls, which are made once however many threads consume them."""
     functions = _functions()
-    functions.add(address, amount, _SEQUENTIALLY_CONSISTENT)
-    libc.syscall(functions.futex, c_void_p(address), _FUTEX_WAKE, _ALL_WAITERS, None, None, 0)
+    wake = (functions.futex, c_void_p(address), _FUTEX_WAKE, _ALL_WAITERS, None, None, 0)
+    return lazily(
+        functools.partial(functions.add, address, amount, _SEQUENTIALLY_CONSISTENT),
+        functools.partial(libc.syscall, *wake),
+    )
 
 
 def sleep(address: int, seen: int, seconds: float) -> None:

@@ -20,6 +20,8 @@ from .mutex import Mutex
 lock = Mutex()
 
 _first_pid = os.getpid()
+# For hot paths. In a sandbox such as gVisor, `os.getpid()` takes half a microsecond.
+pid = _first_pid
 
 # PyDLL keeps the GIL, so no thread can fork between closing an fd and forgetting its number.
 _close = ctypes.PyDLL(None).close
@@ -81,7 +83,9 @@ def has_open_fds() -> bool:
 
 
 def _close_in_child() -> None:
+    global pid
     try:
+        pid = os.getpid()
         for resource in list(_to_close):
             resource.close()
         for fd in list(_fds.values()):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import threading
 from contextlib import suppress
+from functools import partial
 from queue import Empty
 
 from . import green
 from .unpatched import SimpleQueue
+from .waiting import Callback, Pause
 
 
 class Latch:
@@ -15,23 +17,34 @@ class Latch:
 
     def __init__(self) -> None:
         self.is_set = False
-        self._waiters: set[SimpleQueue[None]] = set()
+        self._callbacks: set[Callback] = set()
 
     def set(self) -> None:
         self.is_set = True
-        for waiter in list(self._waiters):
-            waiter.put(None)
+        for callback in list(self._callbacks):
+            callback()
+
+    def subscribe(self, callback: Callback) -> Callback:
+        """Calls back at least once when it is set, or now. Returns a function that unsubscribes."""
+        self._callbacks.add(callback)
+        if self.is_set:
+            callback()
+        return partial(self._callbacks.discard, callback)
+
+    def pause(self, timeout: float) -> Pause:
+        return Pause(timeout, self.wait, self.subscribe)
 
     def wait(self, timeout: float) -> bool:
         """Returns `is_set`."""
         if green.is_active():
             return green.wait_until(lambda: self.is_set, timeout)
         waiter: SimpleQueue[None] = SimpleQueue()
+        wake = partial(waiter.put, None)
         try:
-            self._waiters.add(waiter)
+            self._callbacks.add(wake)
             if not self.is_set:
                 with suppress(Empty):
                     waiter.get(timeout=min(timeout, threading.TIMEOUT_MAX))
         finally:
-            self._waiters.discard(waiter)
+            self._callbacks.discard(wake)
         return self.is_set

@@ -8,9 +8,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from . import fork, unpatched
 
+_T = TypeVar("_T")
 # Seconds to pause after a failure, so that one that persists does not spin.
 _FAILURE_PAUSE = 0.05
 
@@ -19,6 +21,21 @@ def report_exception() -> None:
     """Prints the exception being handled, which has no caller to be raised to."""
     with suppress(BaseException):
         sys.excepthook(*sys.exc_info())
+
+
+def per_process(create: Callable[[], _T]) -> Callable[[], _T]:
+    """Caches a thread's state. A forked child creates its own, and leaves its parent's alone."""
+    created: dict[int, _T] = {}
+
+    def get() -> _T:
+        pid = fork.pid
+        if pid not in created:
+            with fork.lock:
+                if pid not in created:
+                    created[pid] = create()
+        return created[pid]
+
+    return get
 
 
 class Worker:

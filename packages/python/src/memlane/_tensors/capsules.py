@@ -15,7 +15,7 @@ from ctypes import c_int64, c_uint64, c_void_p
 
 from .._system.libc import libc
 from . import dlpack, exports
-from .dtypes import DType, packed_strides
+from .layout import Layout
 
 _DELETER = ctypes.cast(libc.time, c_void_p).value
 
@@ -50,11 +50,10 @@ def export(
     holder: object,
     address: int,
     device: tuple[int, int],
-    dtype: DType,
-    shape: tuple[int, ...],
+    layout: Layout,
     *,
     versioned: bool,
-    read_only: bool,
+    flags: int,
 ) -> object:
     """Returns a capsule. `holder` lives until the capsule, and any tensor made of it, is gone.
 
@@ -63,10 +62,11 @@ def export(
     # A legacy capsule has no read-only flag, but read-only memory may still go in one. NumPy makes
     # every such array read-only, and PyTorch and CuPy ignore the flag anyway. Refusing would only
     # shut out their older releases, which ask for nothing else.
-    layout = dlpack.Versioned if versioned else dlpack.Legacy
+    struct = dlpack.Versioned if versioned else dlpack.Legacy
     name = dlpack.VERSIONED_NAME if versioned else dlpack.LEGACY_NAME
+    shape = layout.shape
     lengths = c_int64 * len(shape)
-    shape_at = ctypes.sizeof(layout)
+    shape_at = ctypes.sizeof(struct)
     strides_at = shape_at + ctypes.sizeof(lengths)
     name_at = strides_at + ctypes.sizeof(lengths)
     # Use calloc: Python frees its own memory at exit, when consumers may still read this.
@@ -75,16 +75,17 @@ def export(
         raise MemoryError
     ctypes.memmove(block + name_at, name, len(name))
 
-    managed = layout.from_address(block)
+    managed = struct.from_address(block)
     managed.deleter = _DELETER
     if isinstance(managed, dlpack.Versioned):
         managed.major, managed.minor = dlpack.VERSION
-        managed.flags = dlpack.READ_ONLY if read_only else 0
+        managed.flags = flags
     sizes, strides = (lengths.from_address(block + at) for at in (shape_at, strides_at))
-    sizes[:], strides[:] = [*shape], [*packed_strides(shape)]
-    element = (dtype.dlpack_code, 8 * dtype.itemsize, 1)
+    sizes[:], strides[:] = [*shape], [*layout.strides]
     data = 0 if 0 in shape else address  # DLPack requires a null pointer for an empty tensor.
-    managed.tensor = dlpack.Tensor(data, *device, len(shape), *element, sizes, strides, 0)
+    managed.tensor = dlpack.Tensor(
+        data, *device, len(shape), *layout.dtype.dlpack, sizes, strides, 0
+    )
 
     entry = _CapsuleExport(holder, block, name, block + name_at)
     capsule = entry.capsule

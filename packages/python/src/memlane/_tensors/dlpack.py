@@ -21,9 +21,14 @@ from ctypes import (
 
 CPU = 1
 CUDA = 2
+CUDA_HOST = 3
+CUDA_MANAGED = 13
 VERSION = (1, 1)
 READ_ONLY = 1
 IS_COPIED = 2
+IS_PADDED = 4
+# As a stream, this asks the producer not to order anything.
+NO_STREAM = -1
 
 LEGACY_NAME = b"dltensor"
 VERSIONED_NAME = b"dltensor_versioned"

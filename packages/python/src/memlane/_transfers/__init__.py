@@ -1,0 +1,1 @@
+"""`copy`, `put` and `get`. The planner mirrors packages/transport/src/strided."""
