@@ -4,9 +4,7 @@
 //   driver gpu BYTES...         cuMemcpyAsync into another process's allocation, and a stream sync;
 //                               then the largest size over PCIe, with pageable and pinned memory
 //
-// It prints a name and the median seconds on each line.
-#include "cuda/driver.h"
-
+// Once the bytes are verified, it prints a name and the median seconds on each line.
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -17,13 +15,15 @@
 #include <cstring>
 #include <functional>
 #include <random>
+#include <sstream>
 #include <vector>
 
 #include "core/clock.h"
 #include "core/library.h"
-#include "core/resource.h"
+#include "cuda/api.h"
 
 using namespace memlane;
+using namespace memlane::cu;
 
 namespace {
 
@@ -39,19 +39,21 @@ Bytes RandomBytes(size_t size) {
   return bytes;
 }
 
+std::ostringstream results;
+
 void Report(const std::string& name, const std::function<void()>& action) {
   std::vector<double> samples;
-  for (const int milliseconds : {150, 250}) {  // A warm-up, then the measurement.
+  for (const size_t min_calls : {1, 5}) {  // A warm-up, then the measurement.
     samples.clear();
-    const auto end = Clock::now() + std::chrono::milliseconds(milliseconds);
-    while (samples.size() < 5 || Clock::now() < end) {
+    const auto end = Clock::now() + std::chrono::milliseconds(75);
+    while (samples.size() < min_calls || Clock::now() < end) {
       const auto start = Clock::now();
       action();
       samples.push_back(std::chrono::duration<double>(Clock::now() - start).count());
     }
   }
   std::sort(samples.begin(), samples.end());
-  std::printf("%s %.9f\n", name.c_str(), samples[samples.size() / 2]);
+  results << name << ' ' << samples[samples.size() / 2] << '\n';
 }
 
 void Expect(bool condition, const char* problem) {
@@ -93,31 +95,47 @@ void MeasureHost(size_t size) {
       [&](int) { Report("memcpy", [&] { std::memcpy(target, data.data(), size); }); });
 }
 
-struct Gpu {
-  explicit Gpu(size_t size) {
-    cu::Context context;
-    MEMLANE_CU(cuDevicePrimaryCtxRetain, &context, 0);
-    MEMLANE_CU(cuCtxPushCurrent, context);
-    MEMLANE_CU(cuStreamCreate, &stream, cu::kStreamNonBlocking);
-    MEMLANE_CU(cuMemAlloc, &memory, size);
-  }
-
-  void Copy(cu::Address from, cu::Address to, size_t size) const {
-    MEMLANE_CU(cuMemcpyAsync, to, from, size, stream);
-    MEMLANE_CU(cuStreamSynchronize, stream);
-  }
-
-  cu::Stream stream;
-  cu::Address memory;
+// The addon's own table is not used, because it needs Node's headers.
+struct Driver : Library {
+  Driver() : Library("libcuda.so.1") {}
+#define FUNCTION(name, suffix, parameters) Result(*name) parameters = Require(#name #suffix);
+  MEMLANE_CUDA_FUNCTIONS(FUNCTION)
+  FUNCTION(cuMemHostAlloc, , (void**, size_t, unsigned))
 };
 
-void MeasurePcie(const Gpu& gpu, cu::Address remote, const Bytes& data) {
-  cu::Result (*allocate_pinned)(void**, size_t, unsigned);
-  Library("libcuda.so.1").Require("cuMemHostAlloc", allocate_pinned);
+const Driver& GetDriver() {
+  static const Driver driver;
+  return driver;
+}
+
+#define CU(name, ...) Expect(GetDriver().name(__VA_ARGS__) == 0, #name " failed")
+
+Address ToAddress(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+struct Gpu {
+  explicit Gpu(size_t size) {
+    Context context;
+    CU(cuInit, 0);
+    CU(cuDevicePrimaryCtxRetain, &context, 0);
+    CU(cuCtxPushCurrent, context);
+    CU(cuStreamCreate, &stream, kStreamNonBlocking);
+    CU(cuMemAlloc, &memory, size);
+  }
+
+  void Copy(Address from, Address to, size_t size) const {
+    CU(cuMemcpyAsync, to, from, size, stream);
+    CU(cuStreamSynchronize, stream);
+  }
+
+  Stream stream;
+  Address memory;
+};
+
+void MeasurePcie(const Gpu& gpu, Address remote, const Bytes& data) {
   const size_t size = data.size();
   Bytes pageable(size);
   void* pinned;
-  cu::Check("cuMemHostAlloc", allocate_pinned(&pinned, size, 0));
+  CU(cuMemHostAlloc, &pinned, size, 0);
 
   for (void* host : {static_cast<void*>(pageable.data()), pinned}) {
     const std::string kind = host == pinned ? "pinned" : "pageable";
@@ -133,8 +151,8 @@ void MeasureGpu(const std::vector<size_t>& sizes) {
   InTwoProcesses(
       [&](int socket) {
         const Gpu gpu(max_size);
-        cu::OpaqueHandle handle;
-        MEMLANE_CU(cuIpcGetMemHandle, &handle, gpu.memory);
+        OpaqueHandle handle;
+        CU(cuIpcGetMemHandle, &handle, gpu.memory);
         CheckSystem("write", write(socket, &handle, sizeof handle));
         AwaitWriter(socket);
         Bytes arrived(max_size);
@@ -144,15 +162,15 @@ void MeasureGpu(const std::vector<size_t>& sizes) {
       [&](int socket) {
         const Gpu gpu(max_size);
         gpu.Copy(ToAddress(data.data()), gpu.memory, max_size);
-        cu::OpaqueHandle handle;
+        OpaqueHandle handle;
         Expect(read(socket, &handle, sizeof handle) == sizeof handle, "the owner failed");
-        cu::Address remote;
-        MEMLANE_CU(cuIpcOpenMemHandle, &remote, handle, cu::kIpcLazyPeerAccess);
+        Address remote;
+        CU(cuIpcOpenMemHandle, &remote, handle, kIpcLazyPeerAccess);
         for (const size_t size : sizes) {
           Report("copy/" + std::to_string(size), [&] { gpu.Copy(gpu.memory, remote, size); });
         }
         MeasurePcie(gpu, remote, data);
-        MEMLANE_CU(cuIpcCloseMemHandle, remote);
+        CU(cuIpcCloseMemHandle, remote);
       });
 }
 
@@ -164,6 +182,7 @@ int main(int argc, char** argv) try {
   for (int i = 2; i < argc; ++i) sizes.push_back(std::stoull(argv[i]));
   std::sort(sizes.begin(), sizes.end());
   std::strcmp(argv[1], "host") == 0 ? MeasureHost(sizes.back()) : MeasureGpu(sizes);
+  std::fputs(results.str().c_str(), stdout);
 } catch (const Failure& failure) {
   std::fprintf(stderr, "%s\n", failure.message.c_str());
   return 1;

@@ -1,83 +1,55 @@
-// Runs `memlane perf`, then each baseline (the driver, UCX and PyTorch), and compares them.
+// Measures memlane and its peers several times, and prints them side by side.
 //
-//   node bench/dist/main.js [--out FOLDER] [--only TEXT] [--quick]
+//   node bench/dist/main.js [--runs N] [--only TEXT[,TEXT…]] [--out FOLDER] [--quick]
 import { mkdir, writeFile } from 'node:fs/promises';
+import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { measureDriver, measureTorch, measureUcx, type Timings } from './baselines.js';
-import { plot } from './plot.js';
-import { fromRoot, run } from './programs.js';
-import { rows, sweepBaseline, type Result } from './rows.js';
-import { table } from './table.js';
+import { createContext } from '@memlane/protocol';
+import { Bench } from './bench.js';
+import type { Figures } from './figures.js';
+import { plotSweep } from './plot.js';
+import { log } from './progress.js';
+import { tables } from './table.js';
 
-interface Report {
-  readonly gpu: string | null;
-  readonly cpu: string;
-  readonly results: readonly (Result & { skipped?: string })[];
-}
-
-const { out, only, quick } = parseArgs({
-  options: { out: { type: 'string' }, only: { type: 'string' }, quick: { type: 'boolean' } },
+const { out, only, quick, ...flags } = parseArgs({
+  options: {
+    runs: { type: 'string', default: '5' },
+    only: { type: 'string', default: '' },
+    out: { type: 'string' },
+    quick: { type: 'boolean', default: false },
+  },
 }).values;
+if (!/^[1-9]\d*$/.test(flags.runs)) throw new Error('--runs must be a positive integer');
 
-const flags = [...(only === undefined ? [] : ['--only', only]), ...(quick ? ['--quick'] : [])];
-const report = JSON.parse(
-  await run(process.execPath, [fromRoot('bin/memlane.js'), 'perf', '--json', ...flags]),
-) as Report;
-const results = report.results.filter(({ skipped }) => skipped === undefined);
-const sweep = results.filter(({ name }) => name.startsWith('gpu/sweep/'));
+const context = createContext();
+const gpu = context.devices.at(0)?.name ?? null;
+const cpu = `${cpus().at(0)?.model ?? 'unknown'}, ${cpus().length} cores`;
+const parts = only.split(',').map((part) => part.trim().toLowerCase());
+const isChosen = (name: string): boolean => parts.some((part) => name.toLowerCase().includes(part));
+const bench = new Bench(context, isChosen, quick);
+if (bench.isEmpty) throw new Error('--only matches no scenario that this machine can run');
 
-const neededBaselines = new Set([
-  ...rows.flatMap(({ scenario, baseline }) =>
-    results.flatMap((result) => (baseline && result.name === scenario ? baseline(result) : [])),
-  ),
-  ...sweep.map(sweepBaseline),
-]);
-const gpuSizes = results.flatMap(({ name, bytes }) =>
-  /^gpu\/(?!network)/.test(name) ? (bytes ?? []) : [],
-);
-const figures: Timings = {
-  ...Object.fromEntries(results.map(({ name, seconds }) => [name, seconds])),
-  ...(await measureDriver(results.find(({ name }) => name === 'host/copy/256MiB')?.bytes, [
-    ...new Set(gpuSizes),
-  ])),
-};
-for (const name of [...neededBaselines].filter((figure) => /^(ucx\/|torch$)/.test(figure))) {
-  console.error(name);
-  try {
-    figures[name] = await (name === 'torch' ? measureTorch() : measureUcx(name));
-  } catch (error) {
-    console.error(`${name} was not measured: ${(error as Error).message}`);
-  }
+const runs: Figures[] = [];
+const report = (): string =>
+  `${gpu ?? 'No GPU'}; ${cpu}; runs: ${runs.length}\n\n${tables(bench.rows, runs)}`;
+
+async function save(folder: string): Promise<void> {
+  await mkdir(folder, { recursive: true });
+  await writeFile(join(folder, 'table.md'), report());
+  const json = { gpu, cpu, node: process.version, quick, runs };
+  await writeFile(join(folder, 'figures.json'), JSON.stringify(json, null, 2));
+  const chart = plotSweep(String(gpu), runs[0]);
+  if (chart !== undefined) await writeFile(join(folder, 'bandwidth.svg'), chart);
 }
 
-const markdown = table(results, figures);
-console.log(`${report.gpu ?? 'No GPU'}; ${report.cpu}\n\n${markdown}`);
-
-if (out !== undefined) {
-  const bandwidthPoints = (
-    secondsPerBlock: (result: Result) => number | undefined,
-  ): [number, number][] =>
-    sweep.flatMap((result) => {
-      const [{ bytes = 0, blocks = 1 }, seconds] = [result, secondsPerBlock(result)];
-      return seconds === undefined
-        ? []
-        : [[bytes / blocks, bytes / blocks / seconds] as [number, number]];
-    });
-  const chart = plot(`Blocks put to another process on one ${String(report.gpu)}`, [
-    {
-      label: 'memlane put, 64 MiB scattered',
-      colour: '#0b6bcb',
-      points: bandwidthPoints(({ seconds = 0, blocks = 1 }) => seconds / blocks),
-    },
-    {
-      label: 'UCX ucp_put_bw',
-      colour: '#c2570c',
-      points: bandwidthPoints((result) => figures[sweepBaseline(result)]),
-    },
-  ]);
-  await mkdir(out, { recursive: true });
-  await writeFile(join(out, 'table.md'), markdown);
-  await writeFile(join(out, 'bandwidth.svg'), chart);
-  await writeFile(join(out, 'figures.json'), JSON.stringify({ ...report, figures }, null, 2));
+await bench.warmUp();
+while (runs.length < Number(flags.runs)) {
+  log(`run ${runs.length + 1} of ${flags.runs}`);
+  runs.push(await bench.measure(runs.length === 0));
+  if (out !== undefined) await save(out);
 }
+log('done');
+console.log(report());
+await bench.close();
+context.release();

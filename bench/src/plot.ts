@@ -1,4 +1,7 @@
-export interface Line {
+import { blockBytes, type Figure, type Figures } from './figures.js';
+import { sweepBaseline } from './rows.js';
+
+interface Line {
   readonly label: string;
   readonly colour: string;
   /** Pairs of block size in bytes and bandwidth in bytes per second. */
@@ -53,7 +56,7 @@ function draw({ label, colour, points }: Line): string[] {
 }
 
 /** Bandwidth against block size, as SVG. */
-export function plot(title: string, lines: readonly Line[]): string {
+function plot(title: string, lines: readonly Line[]): string {
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" font-family="sans-serif" font-size="13" fill="#333">`,
     `<rect width="${width}" height="${height}" fill="#fff"/>`,
@@ -62,4 +65,29 @@ export function plot(title: string, lines: readonly Line[]): string {
     ...lines.filter(({ points }) => points.length > 0).flatMap(draw),
     '</svg>\n',
   ].join('\n');
+}
+
+/** Plots a run's `gpu/sweep` scenarios beside UCX. Returns `undefined` if it has none. */
+export function plotSweep(gpu: string, figures: Figures): string | undefined {
+  const sweep = Object.entries(figures).flatMap(([name, figure]) =>
+    figure && name.startsWith('gpu/sweep/') ? [figure] : [],
+  );
+  if (sweep.length === 0) return undefined;
+  const points = (secondsPerBlock: (figure: Figure) => number | undefined): Line['points'] =>
+    sweep.flatMap((figure) => {
+      const [bytes, seconds] = [blockBytes(figure), secondsPerBlock(figure)];
+      return seconds === undefined ? [] : [[bytes, bytes / seconds] as const];
+    });
+  return plot(`Blocks put to another process on one ${gpu}`, [
+    {
+      label: 'memlane put, 64 MiB scattered',
+      colour: '#0b6bcb',
+      points: points(({ seconds = 0, blocks = 1 }) => seconds / blocks),
+    },
+    {
+      label: 'UCX ucp_put_bw',
+      colour: '#c2570c',
+      points: points((figure) => figures[sweepBaseline(figure)]?.seconds),
+    },
+  ]);
 }

@@ -171,7 +171,7 @@ for (const name of Object.keys(cases).filter((name) => new RegExp(pattern).test(
   for (const count of counts) {
     const args = ['--no-warnings', fileURLToPath(import.meta.url), '--case', name, count];
     const signal = AbortSignal.timeout(1000 * maxSeconds);
-    const output = run(process.execPath, args, signal);
+    const output = run(process.execPath, args, { signal });
     cells.push(await output.catch(() => (signal.aborted ? `over ${maxSeconds} s` : 'failed')));
   }
   console.log(`| ${name} | ${cells.map((cell) => cell.trim()).join(' | ')} |`);

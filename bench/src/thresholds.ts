@@ -1,11 +1,17 @@
 // Times the transport with each of its thresholds at several values, which is how they were chosen.
 //
 //   node bench/dist/thresholds.js [NAME…]
-import { createContext, type Context, type Memory, type MemList } from '@memlane/protocol';
+import {
+  createContext,
+  type Context,
+  type Memory,
+  type MemList,
+  type MemoryType,
+} from '@memlane/protocol';
 import { Contention } from '../../packages/transport/dist/cuda/base/contention.js';
 import { thresholds } from '../../packages/transport/dist/thresholds.js';
 
-const [KiB, MiB] = [1 << 10, 1 << 20];
+const [KiB, MiB, GiB] = [1 << 10, 1 << 20, 1 << 30];
 
 type Action = () => Promise<unknown>;
 
@@ -72,6 +78,37 @@ function put(context: Context, byteLengths: readonly number[], isFresh = false):
   };
 }
 
+/** Packs every other piece of some memory into host memory. */
+function pack(context: Context, type: MemoryType, count: number, pieceBytes: number): Action {
+  const pieces = context.allocate(2 * count * pieceBytes, { type });
+  const source = pieces.tensor('uint8', [count, 2 * pieceBytes]).slice(1, 0, pieceBytes);
+  const target = context.allocate(source.byteLength, host);
+  return () => context.copy(source, target);
+}
+
+const packByCount = (
+  values: readonly number[],
+  type: MemoryType,
+  pieceBytes: number,
+  amounts: number[],
+): Trial[] => [
+  {
+    values,
+    across: `pieces of ${pieceBytes} bytes`,
+    amounts,
+    setUp: (context, count) => pack(context, type, count, pieceBytes),
+  },
+];
+
+const packBySize = (totalBytes: number, amounts: number[]): Trial[] => [
+  {
+    values: bothWays,
+    across: `bytes in each piece of ${totalBytes / MiB} MiB`,
+    amounts,
+    setUp: (context, bytes) => pack(context, 'cuda', totalBytes / bytes, bytes),
+  },
+];
+
 const times = (count: number, value: number): number[] => new Array<number>(count).fill(value);
 
 const trials: Record<keyof typeof thresholds, readonly Trial[]> = {
@@ -99,6 +136,7 @@ const trials: Record<keyof typeof thresholds, readonly Trial[]> = {
       setUp: hostScatter,
     },
   ],
+  maxInlinePieces: packByCount(bothWays, 'host', 4, [256, 1024, 4096, 16_384]),
   maxSmallStagedBytes: [
     {
       values: bothWays,
@@ -147,6 +185,11 @@ const trials: Record<keyof typeof thresholds, readonly Trial[]> = {
       setUp: (context, bytes) => gpuCopies(context, 4, bytes),
     },
   ],
+  dmaBatchPieces: packByCount([0, 64, 256, 1024, 4096], 'cuda', 32 * KiB, [1024, 4096]),
+  minFullSpeedDmaBytes: packBySize(GiB, [32 * KiB, 64 * KiB, 128 * KiB]),
+  minDmaBytes: packBySize(32 * MiB, [8 * KiB, 16 * KiB, 32 * KiB]),
+  maxUngatheredPieces: packByCount(bothWays, 'cuda', 32 * KiB, [1024, 4096, 16_384]),
+  minGatheredBytes: packByCount(bothWays, 'cuda', KiB, [256, 1024, 4096]),
   maxWarpBytes: [
     {
       values: bothWays,

@@ -6,6 +6,8 @@ import { whyNoUcx } from '../../../tests/network/support/ucx.js';
 import { afterTest } from '../../../tests/support/cleanup.js';
 import { onStandIn, withoutGpu } from '../../../tests/support/driver.js';
 import { PerfProcess, contiguousPlacement } from '../dist/perf/perf-process.js';
+import { runScenarios } from '../dist/perf/run.js';
+import { copyToPeer } from '../dist/perf/scenarios/copies.js';
 
 const command = fileURLToPath(new URL('../../../bin/memlane.js', import.meta.url));
 
@@ -56,9 +58,23 @@ describe('memlane perf', () => {
     expect(impossible.stderr).to.include('need a GPU');
   });
 
+  it('reports a scenario that fails, and runs the next one with a new peer', async () => {
+    const killPeer = (harness) => {
+      harness.peer.kill();
+      return copyToPeer(harness, 4096);
+    };
+    const scenarios = [
+      { name: 'host/broken', run: killPeer },
+      { name: 'host/next', run: (harness) => copyToPeer(harness, 4096) },
+    ];
+    const [broken, next] = (await runScenarios(scenarios, true, () => {})).results;
+    expect(broken.failed).to.include('The peer process failed');
+    expect(next).to.include({ name: 'host/next', bytes: 4096 });
+  });
+
   it('detects a corrupted byte when it verifies a transfer', () => {
     const perfProcess = new PerfProcess();
-    afterTest(() => perfProcess.keepAlive.context.release());
+    afterTest(() => perfProcess.close());
     const bytes = Buffer.from(perfProcess.data(4096));
     perfProcess.verifyBytes(bytes, contiguousPlacement(4096));
     bytes[4095] ^= 1;

@@ -15,7 +15,8 @@ export const perfCommand: Command = {
   usage: `Usage: memlane perf [--only TEXT[,TEXT…]] [--quick] [--json]
 
 Times each scenario from the call to the resolved promise, and verifies the data. A full run takes
-one or two minutes, and needs 3 GiB of GPU memory and 8 GiB of host memory.
+about a minute, and needs 3 GiB of GPU memory and 8 GiB of host memory. If a scenario fails, the
+others still run, and the exit code is 1.
 
   --only TEXT  Run the scenarios whose names contain TEXT, such as gpu/put or host/
   --quick      Use small sizes and few calls: a smoke test, whose timings are not meaningful
@@ -41,7 +42,7 @@ one or two minutes, and needs 3 GiB of GPU memory and 8 GiB of host memory.
       throw new Error('those scenarios need a GPU; `memlane info` says why there is none');
     if (flags.json) print(...jsonLines(report));
     else print(...formatReport(report));
-    return 0;
+    return report.results.some(({ failed }) => failed !== undefined) ? 1 : 0;
   },
 };
 
@@ -54,7 +55,8 @@ function formatReport({ gpu, cpu, quick, results }: Report): string[] {
   ];
 }
 
-function resultRow({ name, skipped, cores, seconds = 0, bytes, blocks }: Result): string[] {
+function resultRow({ name, skipped, failed, cores, seconds = 0, bytes, blocks }: Result): string[] {
+  if (failed !== undefined) return [name, `failed: ${escapeControls(failed)}`];
   if (skipped !== undefined) return [name, dim(`skipped: ${escapeControls(skipped)}`)];
   if (cores !== undefined) return [name, `${(100 * cores).toFixed(2)}% of a core`];
   return [

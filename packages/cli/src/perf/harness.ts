@@ -15,6 +15,8 @@ export interface Measurement {
   readonly blocks?: number;
   /** CPU usage, as a fraction of one core. */
   readonly cores?: number;
+  /** The memory that one operation allocates, on the JavaScript heap and in `ArrayBuffer`s. */
+  readonly heapBytes?: number;
 }
 
 export interface Scenario {

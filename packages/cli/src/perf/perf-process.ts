@@ -20,14 +20,15 @@ export const contiguousPlacement = (byteLength: number): Placement => ({
 
 /** The state of each of the two benchmark processes: a context, and the same random test data. */
 export class PerfProcess {
+  readonly #keepAliveContext = createContext();
   /**
    * One byte of the default memory type, which keeps the GPU's primary context alive between
    * scenarios.
    */
-  readonly keepAlive = createContext().allocate(1);
+  readonly keepAlive = this.#keepAliveContext.allocate(1);
   #context: Context | undefined;
   #data: Buffer = Buffer.alloc(0);
-  #readBack: Buffer = Buffer.alloc(0);
+  #scratch: Buffer = Buffer.alloc(0);
 
   /** The current scenario's context, created on first use. */
   get context(): Context {
@@ -47,23 +48,30 @@ export class PerfProcess {
     return this.#data.subarray(0, byteLength);
   }
 
-  /** Allocates memory and fills it with the first `byteLength` bytes of the test data. */
-  async allocateWithData(byteLength: number, type: MemoryType): Promise<Memory> {
+  /** A zeroed buffer. Every call returns the same pages, because faulting in new ones is slow. */
+  scratch(byteLength: number): Buffer {
+    if (this.#scratch.length < byteLength) return (this.#scratch = Buffer.alloc(byteLength));
+    return this.#scratch.subarray(0, byteLength).fill(0);
+  }
+
+  /** Allocates memory and fills it with the test data from `offset` on. */
+  async allocateWithData(byteLength: number, type: MemoryType, offset = 0): Promise<Memory> {
     const memory = this.context.allocate(byteLength, { type });
-    await this.context.copy(this.data(byteLength), memory);
+    await this.context.copy(this.data(offset + byteLength).subarray(offset), memory);
     return memory;
   }
 
   /** Throws unless `memory` holds the test data at the offsets in `placement`. */
   async verify(memory: Memory, placement: Placement): Promise<void> {
-    if (this.#readBack.length < memory.byteLength) this.#readBack = Buffer.alloc(memory.byteLength);
-    const bytes = this.#readBack.subarray(0, memory.byteLength);
+    const bytes = this.scratch(memory.byteLength);
     await this.context.copy(memory, bytes);
     this.verifyBytes(bytes, placement);
   }
 
   verifyBytes(bytes: Buffer, { from, to, byteLengths }: Placement): void {
-    const data = this.data(bytes.length);
+    const data = this.data(
+      Array.from(from).reduce((end, offset, i) => Math.max(end, offset + byteLengths[i]), 0),
+    );
     for (let i = 0; i < from.length; i++) {
       if (
         bytes.compare(data, from[i], from[i] + byteLengths[i], to[i], to[i] + byteLengths[i]) === 0
@@ -79,5 +87,10 @@ export class PerfProcess {
     this.#context = undefined;
     context?.release();
     await context?.released;
+  }
+
+  async close(): Promise<void> {
+    this.#keepAliveContext.release();
+    await this.reset();
   }
 }

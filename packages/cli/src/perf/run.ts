@@ -8,6 +8,8 @@ export interface Result extends Measurement {
   readonly name: string;
   /** The reason, if the scenario was skipped. */
   readonly skipped?: string;
+  /** The error's message, if the scenario failed. */
+  readonly failed?: string;
 }
 
 /** What `memlane perf --json` prints. */
@@ -27,7 +29,7 @@ export async function runScenarios(
   onStart: (name: string, done: number, total: number) => void,
 ): Promise<Report> {
   const perfProcess = new PerfProcess();
-  const peer = new Peer();
+  let peer = new Peer();
   try {
     const { type: gpuType, device } = perfProcess.keepAlive;
     const runnable = chosen.filter(({ name }) => device !== null || name.startsWith('host/'));
@@ -35,8 +37,16 @@ export async function runScenarios(
     for (const scenario of runnable) {
       onStart(scenario.name, results.length, runnable.length);
       const type = scenario.name.startsWith('host/') ? 'host' : gpuType;
-      results.push(await runOne(scenario, new Harness(perfProcess, peer, type, isQuick)));
-      await peer.call('reset');
+      try {
+        const result = await runOne(scenario, new Harness(perfProcess, peer, type, isQuick));
+        await peer.call('reset');
+        results.push(result);
+      } catch (error) {
+        results.push({ name: scenario.name, failed: (error as Error).message });
+        // The peer may be dead, or blocked in the middle of the scenario.
+        peer.kill();
+        peer = new Peer();
+      }
       await perfProcess.reset();
     }
     const cpu = `${cpus().at(0)?.model ?? 'unknown'}, ${cpus().length} cores`;
@@ -50,7 +60,7 @@ export async function runScenarios(
     };
   } finally {
     peer.kill();
-    await perfProcess.reset();
+    await perfProcess.close();
   }
 }
 

@@ -10,6 +10,7 @@ import {
 import { createList, eventLoopDelay, longWait } from './scenarios/overhead.js';
 import { childSend, counterPingPong, handOver, pingPong } from './scenarios/exchanges.js';
 import { putFromKernel, mixedSizes, scattered, withNewIndices } from './scenarios/lists.js';
+import { createStackedList, headSplit } from './scenarios/tensors.js';
 
 const size = (bytes: number): string => formatSize(bytes).replace(' ', '');
 const scenario = (name: string, run: Scenario['run'], needs?: Scenario['needs']): Scenario => ({
@@ -98,6 +99,9 @@ export const scenarios: readonly Scenario[] = [
   ...[100_000, 1_000_000].map((count) =>
     scenario(`host/create-list/${count}`, (harness) => createList(harness, count)),
   ),
+  scenario('host/serving/create-list/80x100000', createStackedList),
+  scenario('host/serving/head-split/256-blocks', headSplit),
+  scenario('host/serving/copy/128MiB', (harness) => copyToPeer(harness, harness.scaled(128 * MiB))),
   ...overheadScenarios('host'),
   ...networkScenarios('host'),
 ];

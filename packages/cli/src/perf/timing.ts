@@ -11,7 +11,7 @@ export function median(samples: readonly number[]): number {
 }
 
 /** Times at least `minCalls` calls, and more until `milliseconds` have passed. Returns seconds. */
-async function sample(
+export async function sample(
   { action, prepare }: Timed,
   minCalls: number,
   milliseconds: number,
@@ -30,9 +30,10 @@ async function sample(
 
 /** The median seconds from a call to its resolved promise, after a warm-up. */
 export async function medianSeconds(timed: Timed, isQuick: boolean): Promise<number> {
-  // The first call pins memory and uploads the mem lists. The next ones warm up V8's JIT.
+  // The first call pins memory and uploads the mem lists.
   await sample(timed, 1, 0);
   if (isQuick) return median(await sample(timed, 3, 0));
+  // V8's JIT takes hundreds of short calls, and its heap a dozen long ones, to settle.
   await sample(timed, 2, 400);
   return median(await sample(timed, 9, 250));
 }

@@ -51,7 +51,7 @@ export async function hostGpuCopy(
   const { context, perfProcess } = harness;
   const gpu = await harness.openRemote(bytes, direction === 'upload' ? 'zeros' : 'data');
   const hostMemory =
-    host === 'buffer' ? Buffer.alloc(bytes) : context.allocate(bytes, { type: 'host' });
+    host === 'buffer' ? perfProcess.scratch(bytes) : context.allocate(bytes, { type: 'host' });
   const view = Buffer.isBuffer(hostMemory) ? hostMemory : Buffer.from(hostMemory.arrayBuffer);
 
   if (direction === 'upload') {

@@ -2,6 +2,7 @@ import type { Memory, MemList, Region } from '@memlane/protocol';
 import { kernelSource } from '../kernels.js';
 import type { Placement } from '../perf-process.js';
 import { GiB, KiB, MiB, type Measurement, type Harness } from '../harness.js';
+import { shuffled } from '../shuffled.js';
 
 type Call = 'put' | 'get';
 
@@ -10,15 +11,6 @@ interface PreparedLists {
   readonly local: MemList;
   readonly remote: MemList;
   verify(placement: Placement): Promise<void>;
-}
-
-function shuffled(count: number): Uint32Array {
-  const order = Uint32Array.from({ length: count }, (_, i) => i);
-  for (let i = count - 1; i > 0; i--) {
-    const j = Math.floor(Math.random() * (i + 1));
-    [order[i], order[j]] = [order[j], order[i]];
-  }
-  return order;
 }
 
 /**

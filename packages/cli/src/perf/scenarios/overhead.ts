@@ -9,7 +9,7 @@ export async function longWait(harness: Harness): Promise<Measurement> {
   const waiting = counter.wait(1n);
   await sleep(harness.scaled(2000));
   const [start, before] = [performance.now(), process.cpuUsage()];
-  await sleep(harness.scaled(2000));
+  await sleep(harness.scaled(1000));
   const { user, system } = process.cpuUsage(before);
   const cores = (user + system) / 1000 / (performance.now() - start);
   await Promise.all([counter.add(1n), waiting]);
@@ -23,7 +23,7 @@ export async function longWait(harness: Harness): Promise<Measurement> {
 export async function eventLoopDelay(harness: Harness): Promise<Measurement> {
   const bytes = harness.scaled(GiB);
   const { context } = harness;
-  const [data, readBack] = [harness.perfProcess.data(bytes), Buffer.alloc(bytes)];
+  const [data, readBack] = [harness.perfProcess.data(bytes), harness.perfProcess.scratch(bytes)];
   const [local, remote] = [
     await harness.allocateLocal(bytes, 'zeros'),
     await harness.openRemote(bytes, 'zeros'),
