@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import threading
-from contextlib import suppress
 from functools import partial
-from queue import Empty
 
 from . import green
-from .unpatched import SimpleQueue
 from .waiting import Callback, Pause
+from .wakeup import Wakeup
 
 
 class Latch:
@@ -38,13 +35,11 @@ class Latch:
         """Returns `is_set`."""
         if green.is_active():
             return green.wait_until(lambda: self.is_set, timeout)
-        waiter: SimpleQueue[None] = SimpleQueue()
-        wake = partial(waiter.put, None)
+        wakeup = Wakeup()
         try:
-            self._callbacks.add(wake)
+            self._callbacks.add(wakeup.wake)
             if not self.is_set:
-                with suppress(Empty):
-                    waiter.get(timeout=min(timeout, threading.TIMEOUT_MAX))
+                wakeup.sleep(timeout)
         finally:
-            self._callbacks.discard(wake)
+            self._callbacks.discard(wakeup.wake)
         return self.is_set

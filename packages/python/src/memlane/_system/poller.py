@@ -8,12 +8,13 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty
+from functools import partial
 
 from .green import poll_interval
 from .threads import Worker, per_process
 from .unpatched import SimpleQueue
 from .waiting import Callback
+from .wakeup import Wakeup
 
 _MIN_INTERVAL = poll_interval(0)
 # Beyond this many polls, the intervals grow in proportion, so that the total cost does not.
@@ -36,7 +37,7 @@ class Poll:
         """If it is running already, goes back to polling often."""
         self._started, self._min_interval = time.monotonic(), min_interval
         if self.due > self._started + min_interval:
-            _poller().started.put(self)
+            _poller().add(self)
         return self
 
     def cancel(self) -> None:
@@ -65,17 +66,19 @@ def when(is_ready: Callable[[], object], callback: Callback) -> Callback:
 
 class _Poller:
     def __init__(self) -> None:
-        self.started: SimpleQueue[Poll] = SimpleQueue()
+        self._added: SimpleQueue[Poll] = SimpleQueue()
+        self._wakeup = Wakeup()
         self._heap: list[tuple[float, int, Poll]] = []
         self._tie_breaker = itertools.count()
         Worker("memlane-poll", self._step).start()
 
+    def add(self, poll: Poll) -> None:
+        self._wakeup.wake(after=partial(self._added.put, poll))
+
     def _step(self) -> None:
-        timeout = max(self._heap[0][0] - time.monotonic(), 0) if self._heap else None
-        with suppress(Empty):
-            self._schedule(self.started.get(timeout=timeout))
-        while not self.started.empty():
-            self._schedule(self.started.get())
+        self._wakeup.sleep(self._heap[0][0] - time.monotonic() if self._heap else math.inf)
+        while not self._added.empty():
+            self._schedule(self._added.get())
         now = time.monotonic()
         while self._heap and self._heap[0][0] <= now:
             due, _, poll = heapq.heappop(self._heap)

@@ -11,7 +11,16 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-__all__ = ["SimpleQueue", "Socket", "epoll", "get_ident", "poll", "sleep", "start_new_thread"]
+__all__ = [
+    "SimpleQueue",
+    "Socket",
+    "allocate_lock",
+    "epoll",
+    "get_ident",
+    "poll",
+    "sleep",
+    "start_new_thread",
+]
 
 
 def _original(module: str, name: str) -> object:
@@ -23,13 +32,14 @@ def _original(module: str, name: str) -> object:
 
 
 if TYPE_CHECKING:
-    from _thread import get_ident, start_new_thread
+    from _thread import allocate_lock, get_ident, start_new_thread
     from queue import SimpleQueue
     from select import epoll, poll
     from time import sleep
 else:
     from _queue import SimpleQueue
 
+    allocate_lock = _original("_thread", "allocate_lock")
     get_ident = _original("_thread", "get_ident")
     start_new_thread = _original("_thread", "start_new_thread")
     epoll = _original("select", "epoll")
