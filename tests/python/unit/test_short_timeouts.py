@@ -7,10 +7,11 @@ from cases import TestCase
 
 # A timer signal stands in for the scheduler of a busy machine.
 INTERRUPTS = """
-            import atexit, signal
+            import atexit, os, signal, sys
             signal.signal(signal.SIGALRM, lambda *_: None)
             signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
-            atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)"""
+            # A normal exit removes the handler, and a signal that is still pending then kills.
+            atexit.register(lambda: (sys.stdout.flush(), os._exit(0)))"""
 
 
 class ShortTimeouts(TestCase):
