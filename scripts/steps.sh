@@ -78,10 +78,15 @@ run_steps() {
   for name; do grep -q "^== $name  *passed" "$logs/times" || finish 1; done
 }
 
-# Prints every step's time, and exits with the given status.
+# Repeats the end of each failed step's output, prints every step's time, and exits with the given
+# status.
 finish() {
-  local verdict='All checks passed'
+  local name verdict='All checks passed'
   [ "$1" = 0 ] || verdict='A check failed'
+  for name in $(awk '$3 == "FAILED" { print $2 }' "$logs/times"); do
+    printf '\n== The end of %s\n' "$name"
+    tail -n 80 "$logs/$name.log"
+  done
   printf '\n%s\n%s in %d s.\n' "$(cat "$logs/times")" "$verdict" $SECONDS
   exit "$1"
 }

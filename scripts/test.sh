@@ -24,7 +24,10 @@ status=0
 scripts/turbo.sh test test:{cuda,ze,guarantees,network,other} \
   --continue=dependencies-successful --log-order=grouped --log-prefix=none | tee "$log" || status=$?
 
+# The failures are repeated at the end, where a reader of a long log looks first.
 awk '{ gsub(/\033\[[0-9;]*m/, "") }
-  /^  [0-9]+ (passing|pending|failing)/ { n[$2] += $1 }
+  /^  [0-9]+ (passing|pending|failing)/ { n[$2] += $1; in_failures = $2 == "failing" }
+  /^(cache (hit|miss|bypass)|> |npm error| Tasks:)/ { in_failures = 0 }
+  in_failures && NF { print }
   END { printf "In all: %d passing, %d pending, %d failing\n", n["passing"], n["pending"], n["failing"] }' "$log"
 exit $status
