@@ -1,6 +1,6 @@
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { hostHolds } from './guarantees/support/holds.js';
 import { pattern, sharedKinds } from './support/bytes.js';
 import { gpuFreeBytes } from './support/driver.js';
 import { eventually, expectBytes } from './support/expectations.js';
@@ -8,13 +8,6 @@ import { Peer } from './support/peer.js';
 
 const GiB = 2 ** 30;
 const blockBytes = 1 << 20;
-
-/** How many mappings and descriptors of memlane's host memory a process has. */
-function hostHolds({ process: { pid } }) {
-  const files = readdirSync(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
-  const mappings = readFileSync(`/proc/${pid}/maps`, 'latin1').split('\n');
-  return [...files, ...mappings].filter((name) => name.includes('memfd:memlane')).length;
-}
 
 /** An owner of 1 GiB, and an importer that holds it by a remote list alone. */
 async function holdByListAlone(kind, beforeAllocating) {
@@ -93,9 +86,9 @@ describe('memory that only a remote list holds', () => {
   it('stays mapped until the list is released, and then nowhere: host', async () => {
     let before;
     const { owner, importer } = await holdByListAlone(sharedKinds.host, (...peers) => {
-      before = peers.map(hostHolds);
+      before = peers.map((peer) => hostHolds(peer.process.pid));
     });
-    const more = () => [owner, importer].map((peer, i) => hostHolds(peer) - before[i]);
+    const more = () => [owner, importer].map((peer, i) => hostHolds(peer.process.pid) - before[i]);
 
     expect(more()).to.deep.equal([0, 1]);
     await expectListStillWorks(importer);

@@ -1,6 +1,5 @@
 import type { Context } from '@memlane/protocol';
-import type { Report } from '../../packages/cli/dist/perf/run.js';
-import { scenarios } from '../../packages/cli/dist/perf/scenarios.js';
+import { type Report, scenarios } from '../../packages/cli/dist/testing.js';
 import { compileDriver, measureDriver } from './driver.js';
 import type { Figure, Figures } from './figures.js';
 import { fromRoot, run, Worker } from './programs.js';

@@ -8,8 +8,7 @@ import {
   type Memory,
   type Tensor,
 } from '@memlane/protocol';
-import { shuffled } from '../../packages/cli/dist/perf/shuffled.js';
-import { median, sample } from '../../packages/cli/dist/perf/timing.js';
+import { median, sample, shuffled } from '../../packages/cli/dist/testing.js';
 import { layerShape, monotonicSeconds, type Keys, type NodeOutcome, type Trial } from './trial.js';
 
 const context = createContext();

@@ -1,4 +1,4 @@
-import type { Measurement } from '../../packages/cli/dist/perf/harness.js';
+import type { Measurement } from '../../packages/cli/dist/testing.js';
 
 /** What was measured of one scenario or peer. */
 export interface Figure extends Measurement {

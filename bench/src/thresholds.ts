@@ -8,8 +8,7 @@ import {
   type MemList,
   type MemoryType,
 } from '@memlane/protocol';
-import { Contention } from '../../packages/transport/dist/cuda/base/contention.js';
-import { thresholds } from '../../packages/transport/dist/thresholds.js';
+import { Contention, thresholds } from '../../packages/transport/dist/testing.js';
 
 const [KiB, MiB, GiB] = [1 << 10, 1 << 20, 1 << 30];
 

@@ -8,6 +8,7 @@ import { loopback, needsUcx } from '../network/support/ucx.js';
 import { sharedKinds } from '../support/bytes.js';
 import { afterTest } from '../support/cleanup.js';
 import { eventually, expectBytes, expectRejection, isPending } from '../support/expectations.js';
+import { readFds } from '../support/proc.js';
 import { forEachLoader, usualHandles } from '../ze/support/loaders.js';
 import { manifestOf } from './support/build-release.js';
 import { NodeEnd } from './support/node-end.js';
@@ -117,19 +118,12 @@ const bothOrders = (a, b) => [
 
 /** The first 8 bytes of each one-page memfd that a child has open, by inode. */
 function readDoorbells(pid) {
-  const values = new Map();
-  for (const fd of fs.readdirSync(`/proc/${pid}/fd`)) {
-    const path = `/proc/${pid}/fd/${fd}`;
-    try {
-      const { size, ino } = fs.statSync(path);
-      if (size === 4096 && fs.readlinkSync(path).startsWith('/memfd:memlane'))
-        values.set(ino, Number(fs.readFileSync(path).readBigUInt64LE()));
-    } catch (error) {
-      // The child may have closed it since.
-      if (error.code !== 'ENOENT') throw error;
-    }
-  }
-  return values;
+  const entries = readFds(pid, (path) => {
+    const { size, ino } = fs.statSync(path);
+    if (size !== 4096 || !fs.readlinkSync(path).startsWith('/memfd:memlane')) return [];
+    return [[ino, Number(fs.readFileSync(path).readBigUInt64LE())]];
+  });
+  return new Map(entries);
 }
 
 function testIpcHandles(owner, importer, label, kind, domainName) {

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { decodeAnswer } from '../../packages/transport/dist/keys/messages.js';
+import { decodeAnswer } from '../../packages/transport/dist/testing.js';
 import { header, messageKinds } from '../guarantees/support/clients.js';
 import { counts, nothing } from '../guarantees/support/holds.js';
 import { kinds } from '../guarantees/support/peers.js';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { formatKey, parseKey } from '../../packages/protocol/dist/keys/key-text.js';
+import { formatKey, parseKey } from '../../packages/protocol/dist/testing.js';
 import { expectThrow } from '../support/expectations.js';
 import { nearTo, runs } from './mutations.js';
 

@@ -53,7 +53,9 @@ describe('with no host memory', () => {
   let peer;
 
   beforeEach(async () => {
-    peer = new Peer({ env: withoutGpu });
+    // glibc reserves 64 MiB of addresses for a thread's first malloc. Two of the collector's threads
+    // would take all that the tests leave, and V8 would abort.
+    peer = new Peer({ env: { ...withoutGpu, MALLOC_ARENA_MAX: 1 } });
     await readIn(peer, await shareIn(peer, 'warm'));
     await peer.run(({ warm }) => (warm.release(), warm.released));
   });

@@ -1,5 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync, readdirSync } from 'node:fs';
 import { expect } from 'chai';
 import { pattern, readBytes, sharedKinds } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
@@ -13,20 +12,11 @@ import { range } from './support/sizes.js';
 
 const importersOf = (owner) => owner.run(({ context }) => context.stats().importers);
 
-async function stop({ process: child }) {
-  child.kill('SIGSTOP');
-  await eventually(() => {
-    for (const thread of readdirSync(`/proc/${child.pid}/task`)) {
-      expect(readFileSync(`/proc/${child.pid}/task/${thread}/stat`, 'latin1')).to.include(') T ');
-    }
-  });
-}
-
 describe('an owner', () => {
   it('that is stopped makes open TIMED_OUT, and serves again once resumed', async () => {
     const [owner, hasty, patient] = [new Peer(), testContext({ openTimeout: 50 }), testContext()];
     const keys = await Promise.all(kinds.map(([name, kind]) => shareIn(owner, name, kind)));
-    await stop(owner);
+    await owner.stop();
     for (const key of keys) await expectRejection(hasty.open(key), 'TIMED_OUT', 'resume it');
     expect(counts(hasty.stats())).to.deep.equal(nothing);
 
@@ -42,7 +32,7 @@ describe('an owner', () => {
   it('that is killed while stopped makes a pending open STALE_KEY', async () => {
     const owner = new Peer({ env: withoutGpu });
     const key = await shareIn(owner, 'memory');
-    await stop(owner);
+    await owner.stop();
     await Promise.all([expectRejection(testContext().open(key), 'STALE_KEY'), owner.kill()]);
   });
 

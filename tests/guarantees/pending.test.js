@@ -89,7 +89,7 @@ describe('many pending waits', () => {
   });
 
   it('are not all read again for a new wait on GPU memory', async () => {
-    const { addon } = await import('../../packages/transport/dist/base/addon.js');
+    const { addon } = await import('../../packages/transport/dist/testing.js');
     const count = 8192;
     const memory = testContext({ spinTime: 0 }).allocate(8 * (count + 1), cuda);
     for (const i of range(count))

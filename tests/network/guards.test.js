@@ -1,16 +1,19 @@
 // What the owner refuses, whatever the importer's own checks would have said.
 import { once } from 'node:events';
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { formatKey, parseKey } from '../../packages/protocol/dist/keys/key-text.js';
-import { hostAccess } from '../../packages/transport/dist/domain/host-access.js';
-import { Segments } from '../../packages/transport/dist/base/segments.js';
-import { encodeOpen, startOfGrant } from '../../packages/transport/dist/keys/messages.js';
+import { formatKey, parseKey } from '../../packages/protocol/dist/testing.js';
+import {
+  encodeOpen,
+  hostAccess,
+  Segments,
+  startOfGrant,
+} from '../../packages/transport/dist/testing.js';
 import { pattern, readBytes, sharedKinds } from '../support/bytes.js';
 import { afterTest } from '../support/cleanup.js';
 import { eventually, expectBytes, expectRejection, isPending } from '../support/expectations.js';
+import { socketsOf } from './support/sockets.js';
 import {
   bytesIn,
   listeningPeer,
@@ -36,14 +39,7 @@ function dial(port) {
 }
 
 /** The TCP ports that a process listens on. */
-function portsOf({ process: { pid } }) {
-  const held = readdirSync(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
-  return readFileSync(`/proc/${pid}/net/tcp`, 'utf8')
-    .split('\n')
-    .map((line) => line.trim().split(/\s+/))
-    .filter((fields) => fields[3] === '0A' && held.includes(`socket:[${fields[9]}]`))
-    .map((fields) => parseInt(fields[1].split(':')[1], 16));
-}
+const portsOf = (peer) => socketsOf(peer).flatMap(({ listens, port }) => (listens ? port : []));
 
 describe('an owner that listens', () => {
   needsUcx();

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { expect } from 'chai';
 import { activity } from '../guarantees/support/activity.js';
+import { openFiles } from '../guarantees/support/holds.js';
 import { expectCleanEnd, expectHoldsNothing } from '../guarantees/support/peers.js';
 import { draw } from '../guarantees/support/sizes.js';
 import { pattern, readBytes, sharedKinds } from '../support/bytes.js';
@@ -17,6 +17,7 @@ import {
   isPending,
 } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
+import { socketsOf } from './support/sockets.js';
 import {
   bytesIn,
   listeningPeer,
@@ -221,7 +222,7 @@ describe('a link', () => {
     const context = remoteContext({ peerTimeout: 1000 });
     const key = await shareZeros(owner, 4096, host);
     const remote = await context.open(key);
-    owner.process.kill('SIGSTOP');
+    await owner.stop();
     await expectRejection(
       remoteContext({ openTimeout: 100 }).open(key),
       'TIMED_OUT',
@@ -283,20 +284,10 @@ describe('a link', () => {
       },
       await shareZeros(owner, 8, host),
     );
-    for (const {
-      process: { pid },
-    } of [owner, importer]) {
+    for (const peer of [owner, importer]) {
       await eventually(() => {
-        const held = readdirSync(`/proc/${pid}/fd`).map((fd) =>
-          readlinkSync(`/proc/${pid}/fd/${fd}`),
-        );
-        expect(held).not.to.include('anon_inode:[timerfd]');
-        const probed = readFileSync(`/proc/${pid}/net/tcp`, 'utf8')
-          .split('\n')
-          .map((line) => line.trim().split(/\s+/))
-          .filter(
-            (fields) => held.includes(`socket:[${fields[9]}]`) && !fields[5].startsWith('00'),
-          );
+        expect(openFiles(peer.process.pid)).not.to.include('anon_inode:[timerfd]');
+        const probed = socketsOf(peer).filter(({ hasTimer }) => hasTimer);
         expect(probed, 'connections with a timer').to.have.lengthOf(1);
       });
     }
@@ -305,7 +296,7 @@ describe('a link', () => {
   it('stops opening when its signal aborts, or its context is released', async () => {
     const owner = await listeningPeer();
     const key = await shareZeros(owner, 4096, host);
-    owner.process.kill('SIGSTOP');
+    await owner.stop();
     const [context, controller] = [remoteContext(), new AbortController()];
     const aborted = context.open(key, { signal: controller.signal }).catch((reason) => reason);
     const released = expectRejection(context.open(key), 'RELEASED');
@@ -364,20 +355,18 @@ describe('a link', () => {
         };
         await Promise.all(Array.from({ length: 16 }, openOne));
       }, key);
-    const held = () =>
-      [owner, importer].map(({ process: { pid } }) => ({
-        descriptors: readdirSync(`/proc/${pid}/fd`).length,
-        links: activity(pid).filter(({ name }) => name === 'memlane-link').length,
-      }));
+    const fdsOnceLinksEnd = () =>
+      [owner, importer].map(({ process: { pid } }) => {
+        expect(activity(pid).map(({ name }) => name)).not.to.include('memlane-link');
+        return openFiles(pid).length;
+      });
     await openMany();
     await eventually(async () =>
       expect(await owner.run(({ context }) => context.stats().importers)).to.equal(0),
     );
-    const before = held();
+    const before = await eventually(fdsOnceLinksEnd);
     for (let round = 0; round < 3; round++) await openMany();
-    await eventually(() =>
-      expect(held()).to.deep.equal(before.map((some) => ({ ...some, links: 0 }))),
-    );
+    await eventually(() => expect(fdsOnceLinksEnd()).to.deep.equal(before));
     expect(await owner.run(({ memory }) => memory.counter(0).read())).to.equal(64n);
   });
 

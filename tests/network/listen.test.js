@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { createContext } from '@memlane/protocol';
 import { expect } from 'chai';
-import { formatKey, parseKey } from '../../packages/protocol/dist/keys/key-text.js';
+import { formatKey, parseKey } from '../../packages/protocol/dist/testing.js';
 import { expectPattern, readIn, shareIn } from '../guarantees/support/peers.js';
 import { readBytes, sharedKinds } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';

@@ -3,9 +3,12 @@ import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readdirSync } from 'node:fs';
 import { expect } from 'chai';
-import { parseKey } from '../../packages/protocol/dist/keys/key-text.js';
-import { encodeNextBatch, encodeOpen } from '../../packages/transport/dist/keys/messages.js';
-import { socketAddress } from '../../packages/transport/dist/keys/ticket.js';
+import { parseKey } from '../../packages/protocol/dist/testing.js';
+import {
+  encodeNextBatch,
+  encodeOpen,
+  socketAddress,
+} from '../../packages/transport/dist/testing.js';
 import { checkout } from '../compatibility/support/versions.js';
 import { granule, read, readWrite } from '../cuda/support/foreign.js';
 import { hostHolds } from '../guarantees/support/holds.js';

@@ -1,12 +1,15 @@
 // Checks Node's planner against tests/vectors. unit/test_planner_vectors.py checks Python's.
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { tilingOf } from '../../packages/transport/dist/cuda/strided/kernel.js';
-import { choosePciePath } from '../../packages/transport/dist/cuda/strided/paths.js';
-import { encodeStack } from '../../packages/transport/dist/cuda/strided/plan.js';
-import { Layout } from '../../packages/transport/dist/strided/layout.js';
-import { checkNoSelfOverlap, partsOverlap } from '../../packages/transport/dist/strided/overlap.js';
-import { Stack } from '../../packages/transport/dist/strided/stack.js';
+import {
+  checkNoSelfOverlap,
+  choosePciePath,
+  encodeStack,
+  Layout,
+  partsOverlap,
+  Stack,
+  tilingOf,
+} from '../../packages/transport/dist/testing.js';
 import { expectThrow } from '../support/expectations.js';
 import { inRepository } from './support/python.js';
 

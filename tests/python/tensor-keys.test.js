@@ -1,8 +1,8 @@
 // Node opens the keys of Python's tensors, and checks descriptions against tests/vectors.
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { dtypeNames } from '../../packages/protocol/dist/tensors/dtypes.js';
-import { decodeAnswer } from '../../packages/transport/dist/keys/messages.js';
+import { dtypeNames } from '../../packages/protocol/dist/testing.js';
+import { decodeAnswer } from '../../packages/transport/dist/testing.js';
 import { grantFor, poseAsOwner } from '../guarantees/support/pose.js';
 import { pattern, readBytes } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';

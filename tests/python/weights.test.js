@@ -1,5 +1,5 @@
 // One copy of a model's weights under four workers, from loading until the last byte is freed.
-import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { readFileSync, readlinkSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { createContext } from '@memlane/protocol';
 import { expect } from 'chai';
@@ -8,6 +8,7 @@ import { readBytes } from '../support/bytes.js';
 import { owned, testContext } from '../support/cleanup.js';
 import { gpuFreeBytes, needsRealGpu } from '../support/driver.js';
 import { eventually, expectBytes } from '../support/expectations.js';
+import { readFds } from '../support/proc.js';
 import { PythonPeer } from './support/python-peer.js';
 import { inRepository, needsModules, runPython } from './support/python.js';
 import { scratchFolder } from './support/scratch.js';
@@ -40,15 +41,10 @@ function shareCounting(weights) {
 function sharedFiles(pid) {
   const maps = readFileSync(`/proc/${pid}/maps`, 'latin1');
   const inodes = [...maps.matchAll(/(\d+) +\/memfd:memlane/g)].map(([, inode]) => Number(inode));
-  for (const name of readdirSync(`/proc/${pid}/fd`)) {
-    const path = `/proc/${pid}/fd/${name}`;
-    try {
-      if (readlinkSync(path).includes('memfd:memlane')) inodes.push(statSync(path).ino);
-    } catch (error) {
-      if (error.code !== 'ENOENT') throw error;
-    }
-  }
-  return [...new Set(inodes)];
+  const held = readFds(pid, (path) =>
+    readlinkSync(path).includes('memfd:memlane') ? statSync(path).ino : [],
+  );
+  return [...new Set([...inodes, ...held])];
 }
 
 describe('Four Python workers on one copy of the weights', () => {

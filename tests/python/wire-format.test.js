@@ -3,11 +3,13 @@ import { readFileSync } from 'node:fs';
 import { errorCodes } from '@memlane/topology';
 import { decodeTicket, encodeTicket } from '@memlane/transport';
 import { expect } from 'chai';
-import { formatKey, parseKey } from '../../packages/protocol/dist/keys/key-text.js';
-import { decodeChunks } from '../../packages/transport/dist/cuda/ipc/chunks.js';
-import { checkDetails } from '../../packages/transport/dist/cuda/ipc/details.js';
-import * as wire from '../../packages/transport/dist/keys/messages.js';
-import { socketAddress } from '../../packages/transport/dist/keys/ticket.js';
+import { formatKey, parseKey } from '../../packages/protocol/dist/testing.js';
+import {
+  checkDetails,
+  decodeChunks,
+  socketAddress,
+} from '../../packages/transport/dist/testing.js';
+import * as wire from '../../packages/transport/dist/testing.js';
 import { readBytes } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
 import { expectThrow } from '../support/expectations.js';

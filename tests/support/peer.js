@@ -1,7 +1,11 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { expect } from 'chai';
 import { afterTest } from './cleanup.js';
 import './driver.js';
+import { eventually } from './expectations.js';
+import { readThreads } from './proc.js';
 
 /** Another Node process, which runs the functions that a test sends it. It ends with the test. */
 export class Peer {
@@ -43,6 +47,15 @@ export class Peer {
       const id = ++this.#lastId;
       this.#calls.set(id, { resolve, reject });
       this.process.send({ id, source: String(action), args }, (error) => error && reject(error));
+    });
+  }
+
+  /** Sends SIGSTOP, and resolves once every thread has stopped. */
+  stop() {
+    this.process.kill('SIGSTOP');
+    return eventually(() => {
+      const states = readThreads(this.process.pid, (path) => readFileSync(`${path}/stat`, 'utf8'));
+      for (const state of states) expect(state).to.include(') T ');
     });
   }
 

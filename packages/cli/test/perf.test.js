@@ -5,9 +5,7 @@ import { expect } from 'chai';
 import { whyNoUcx } from '../../../tests/network/support/ucx.js';
 import { afterTest } from '../../../tests/support/cleanup.js';
 import { onStandIn, withoutGpu } from '../../../tests/support/driver.js';
-import { PerfProcess, contiguousPlacement } from '../dist/perf/perf-process.js';
-import { runScenarios } from '../dist/perf/run.js';
-import { copyToPeer } from '../dist/perf/scenarios/copies.js';
+import { contiguousPlacement, copyToPeer, PerfProcess, runScenarios } from '../dist/testing.js';
 
 const command = fileURLToPath(new URL('../../../bin/memlane.js', import.meta.url));
 

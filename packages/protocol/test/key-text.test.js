@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { expect } from 'chai';
-import { formatKey, parseKey } from '../dist/keys/key-text.js';
+import { formatKey, parseKey } from '../dist/testing.js';
 import { expectRejection, expectThrow, kinds, testContext } from './support/index.js';
 
 const alphabet = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';

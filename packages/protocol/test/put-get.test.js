@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { thresholds } from '../../transport/dist/thresholds.js';
+import { thresholds } from '../../transport/dist/testing.js';
 import { KiB, MiB, needsStandIn, shuffled, standIn, testContext } from './support/index.js';
 import { Model, spaced } from './support/model.js';
 

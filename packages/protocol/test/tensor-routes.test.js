@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { sized } from '../../../tests/guarantees/support/sizes.js';
 import { compareWithLoop, memoryBytes } from '../../../tests/support/tensors.js';
-import { thresholds } from '../../transport/dist/thresholds.js';
+import { thresholds } from '../../transport/dist/testing.js';
 import {
   afterTest,
   expectBytes,

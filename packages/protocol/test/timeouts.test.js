@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { addon } from '../../transport/dist/base/addon.js';
+import { addon } from '../../transport/dist/testing.js';
 import { afterTest } from '../../../tests/support/cleanup.js';
 import { expectThrow, testContext } from './support/index.js';
 

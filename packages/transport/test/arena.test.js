@@ -1,7 +1,7 @@
 import { Resource } from '@memlane/transport';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { Arena } from '../dist/cuda/base/arena.js';
+import { Arena } from '../dist/testing.js';
 
 const MiB = 1 << 20;
 

@@ -4,8 +4,7 @@ import { callCount, launchCount } from '../../../tests/stand-ins/cuda/control.js
 import { pattern } from '../../../tests/support/bytes.js';
 import { onStandIn } from '../../../tests/support/driver.js';
 import { expectBytes } from '../../../tests/support/expectations.js';
-import { Contention } from '../dist/cuda/base/contention.js';
-import { thresholds } from '../dist/thresholds.js';
+import { Contention, thresholds } from '../dist/testing.js';
 
 const { maxBounceBytes } = thresholds;
 

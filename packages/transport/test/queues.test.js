@@ -1,6 +1,6 @@
 import { Resource } from '@memlane/transport';
 import { expect } from 'chai';
-import { Semaphore } from '../dist/base/promises.js';
+import { Semaphore } from '../dist/testing.js';
 
 const count = 20_000;
 const indices = Array.from({ length: count }, (_, i) => i);

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { RangeIndex } from '../dist/base/range-index.js';
+import { RangeIndex } from '../dist/testing.js';
 
 describe('RangeIndex', () => {
   it('finds exactly the ranges that contain an address', () => {

@@ -5,9 +5,7 @@ import { pause, resume } from '../../../tests/stand-ins/cuda/control.js';
 import { afterTest, testContext } from '../../../tests/support/cleanup.js';
 import { needsStandIn } from '../../../tests/support/driver.js';
 import { eventually } from '../../../tests/support/expectations.js';
-import { addon } from '../dist/base/addon.js';
-import { maySpin, startPolling } from '../dist/base/polling.js';
-import { SpinBudget } from '../dist/base/spin-budget.js';
+import { addon, maySpin, SpinBudget, startPolling } from '../dist/testing.js';
 
 describe('SpinBudget', () => {
   /**

@@ -1,6 +1,6 @@
 import { decodeTicket, encodeTicket } from '@memlane/transport';
 import { expect } from 'chai';
-import { localIds, maxSocketDirBytes, socketAddress } from '../dist/keys/ticket.js';
+import { localIds, maxSocketDirBytes, socketAddress } from '../dist/testing.js';
 
 const ticket = {
   machine: 0xfedcba98,

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { WaiterHeap } from '../dist/gpu/waiter-heap.js';
+import { WaiterHeap } from '../dist/testing.js';
 
 describe('WaiterHeap', () => {
   it('gives its waiters in order, whichever were deleted', () => {

@@ -1,7 +1,7 @@
 // Speaks to a key service message by message, as a faulty importer would.
 import { native } from '@memlane/native';
-import { parseKey } from '../../../packages/protocol/dist/keys/key-text.js';
-import { socketAddress } from '../../../packages/transport/dist/keys/ticket.js';
+import { parseKey } from '../../../packages/protocol/dist/testing.js';
+import { socketAddress } from '../../../packages/transport/dist/testing.js';
 import { afterTest } from '../../support/cleanup.js';
 
 export const messageKinds = { open: 1, grant: 2, unknown: 4, full: 6, version: 7, malformed: 8 };

@@ -1,19 +1,11 @@
 // What a process holds, as reported by Linux and by the driver.
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { readFileSync, readlinkSync } from 'node:fs';
 import { liveCounts } from '../../stand-ins/cuda/control.js';
 import { onStandIn } from '../../support/driver.js';
+import { readFds } from '../../support/proc.js';
 import * as zeStandIn from '../../stand-ins/ze/control.js';
 
-export function openFiles(pid = 'self') {
-  return readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
-    try {
-      return readlinkSync(`/proc/${pid}/fd/${fd}`);
-    } catch (error) {
-      if (error.code === 'ENOENT') return [];
-      throw error;
-    }
-  });
-}
+export const openFiles = (pid = 'self') => readFds(pid, (path) => readlinkSync(path));
 
 export const mappings = (pid = 'self') =>
   readFileSync(`/proc/${pid}/maps`, 'latin1').trimEnd().split('\n');

@@ -1,8 +1,8 @@
 // A fake owner, whose grants the test writes.
 import { randomBytes } from 'node:crypto';
 import { native } from '@memlane/native';
-import { formatKey } from '../../../packages/protocol/dist/keys/key-text.js';
-import { localIds, socketAddress } from '../../../packages/transport/dist/keys/ticket.js';
+import { formatKey } from '../../../packages/protocol/dist/testing.js';
+import { localIds, socketAddress } from '../../../packages/transport/dist/testing.js';
 import { addressOf, Client, requestFor, serve } from './clients.js';
 
 /** What a real owner grants for a key: its description and its fds. */

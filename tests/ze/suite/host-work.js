@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { addon } from '../../../packages/transport/dist/base/addon.js';
+import { addon } from '../../../packages/transport/dist/testing.js';
 import { addressOf } from '../../stand-ins/cuda/ffi.js';
 import { resume } from '../../stand-ins/ze/control.js';
 import { pattern, readBytes } from '../../support/bytes.js';

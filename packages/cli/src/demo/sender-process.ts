@@ -11,7 +11,7 @@ export class SenderProcess {
 
   /** The child inherits the file's `fd`, so that both processes read the same file. */
   constructor(fd: number | undefined) {
-    this.#child = fork(new URL('sender-main.js', import.meta.url), {
+    this.#child = fork(new URL('demo/sender-main.js', import.meta.url), {
       execArgv: [],
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc', fd ?? 'ignore'],

@@ -13,7 +13,9 @@ export interface Reply {
 
 /** A handle on the peer process. Only one call may be in flight at a time. */
 export class Peer {
-  readonly #child = fork(new URL('peer-main.js', import.meta.url), { serialization: 'advanced' });
+  readonly #child = fork(new URL('perf/peer-main.js', import.meta.url), {
+    serialization: 'advanced',
+  });
   #onReply: ((reply: Reply) => void) | undefined;
 
   constructor() {

@@ -8,7 +8,7 @@ import { Kernel } from './kernel.js';
 import type { ParameterType } from './parameters.js';
 
 /** The folder to give a compiler's `-I` for `#include <memlane/device.cuh>`. */
-export const includeDir: string = fileURLToPath(new URL('../include', import.meta.url));
+export const includeDir: string = fileURLToPath(new URL('include', import.meta.url));
 
 export interface DeviceOptions {
   /** By default, it is chosen as for `allocate`. */

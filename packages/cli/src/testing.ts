@@ -1,0 +1,8 @@
+// What the repository's tests and benchmarks import from inside the bundle. It is not exported.
+export type { Measurement } from './perf/harness.js';
+export { contiguousPlacement, PerfProcess } from './perf/perf-process.js';
+export { runScenarios, type Report } from './perf/run.js';
+export { scenarios } from './perf/scenarios.js';
+export { copyToPeer } from './perf/scenarios/copies.js';
+export { shuffled } from './perf/shuffled.js';
+export { median, sample } from './perf/timing.js';
