@@ -1,3 +1,5 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pythonPath } from '../../python/support/python.js';
 import { root } from './markdown.js';
@@ -22,10 +24,14 @@ export function lintPython(blocks) {
   return complaintsOf([...pythonTool('ruff'), 'check', ...flags, ...filesOf(blocks)]);
 }
 
+/** Most of mypy's time goes to the standard library and the package, so its runs share a cache. */
+const mypyCache = mkdtempSync(join(tmpdir(), 'memlane-mypy-'));
+process.once('exit', () => rmSync(mypyCache, { recursive: true }));
+
 /** Against the package's types. Undefined names are for ruff, which knows the prelude. */
 export function typeCheckPython(blocks) {
   const flags = [
-    '--cache-dir=/dev/null',
+    `--cache-dir=${mypyCache}`,
     '--no-site-packages',
     '--ignore-missing-imports',
     '--check-untyped-defs',
