@@ -18,6 +18,8 @@ export class LeakingPeer extends Peer {
     const peer = new LeakingPeer();
     await peer.run(async (scope, driver) => {
       scope.control = await scope.load(`stand-ins/${driver}/control.js`);
+      // What logs the failures must outlive a collection.
+      globalThis.gc();
     }, driver);
     return peer;
   }

@@ -1,7 +1,9 @@
 import { native, type Addon, type NativeError } from '@memlane/native';
 import { MemlaneError } from '@memlane/topology';
 import { lookUpError } from './error-map.js';
-import './release-failures.js';
+import { logReleaseFailures } from './release-failures.js';
+
+logReleaseFailures();
 
 /** Converts an error from the addon or from a Node system call. Other errors pass unchanged. */
 export function toMemlaneError(error: unknown): unknown {
