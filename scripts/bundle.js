@@ -1,6 +1,6 @@
 // Joins the modules that tsc has written to a package's dist/modules into a few files in dist/.
 // Node spends about a millisecond on each module that it loads, and the packages have over 200.
-// So in a package's source, `import.meta.url` is that of a file in dist/ itself.
+// Once bundled, a module's `import.meta.url` is that of a file in dist/ itself.
 //
 //   node scripts/bundle.js [PACKAGE...]
 import { fileURLToPath } from 'node:url';

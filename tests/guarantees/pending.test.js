@@ -1,5 +1,5 @@
 import { getEventListeners } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { release } from 'node:os';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
@@ -10,6 +10,7 @@ import { testContext } from '../support/cleanup.js';
 import { needsStandIn } from '../support/driver.js';
 import { eventually, expectRejection, isPending } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
+import { readThreads } from '../support/proc.js';
 import { activity } from './support/activity.js';
 import { range } from './support/sizes.js';
 
@@ -37,10 +38,11 @@ describe('many pending waits', () => {
   it('each have a thread asleep on their futex word, if the kernel allows', async () => {
     const { peer } = await waitInPeer(1000);
     if (!hasFutexWaitv) return void expect(watchThreads(peer.process.pid)).to.have.length(1);
-    const tasks = `/proc/${peer.process.pid}/task`;
     await eventually(() => {
       // Each line is the number of a system call in progress, and its arguments.
-      const calls = readdirSync(tasks).map((id) => readFileSync(`${tasks}/${id}/syscall`, 'utf8'));
+      const calls = readThreads(peer.process.pid, (path) =>
+        readFileSync(`${path}/syscall`, 'utf8'),
+      );
       const futexWaitv = calls.map((call) => call.split(' ')).filter(([call]) => call === '449');
       const counters = futexWaitv.reduce((sum, [, , words]) => sum + Number(words) - 1, 0);
       expect(counters).to.equal(1000);

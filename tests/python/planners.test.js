@@ -1,13 +1,12 @@
 // Checks Node's planner against tests/vectors. unit/test_planner_vectors.py checks Python's.
 import { readFileSync } from 'node:fs';
+import { Layout, Stack } from '@memlane/transport/internal';
 import { expect } from 'chai';
 import {
   checkNoSelfOverlap,
   choosePciePath,
   encodeStack,
-  Layout,
   partsOverlap,
-  Stack,
   tilingOf,
 } from '../../packages/transport/dist/testing.js';
 import { expectThrow } from '../support/expectations.js';

@@ -4,11 +4,6 @@ import { errorCodes } from '@memlane/topology';
 import { decodeTicket, encodeTicket } from '@memlane/transport';
 import { expect } from 'chai';
 import { formatKey, parseKey } from '../../packages/protocol/dist/testing.js';
-import {
-  checkDetails,
-  decodeChunks,
-  socketAddress,
-} from '../../packages/transport/dist/testing.js';
 import * as wire from '../../packages/transport/dist/testing.js';
 import { readBytes } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
@@ -29,7 +24,7 @@ describe('The wire format in Node', () => {
       const [service, secret, seal] = [ticket.service, ticket.secret, ticket.seal].map(hexOf);
       expect({ ...ticket, service, secret, seal }, name).to.deep.equal(fields);
       expect([formatKey(ticket), hexOf(encodeTicket(ticket))], name).to.deep.equal([key, bytes]);
-      expect(socketAddress(ticket.service, ticket.socketDir), name).to.equal(address);
+      expect(wire.socketAddress(ticket.service, ticket.socketDir), name).to.equal(address);
     }
     const { key, listener } = keys.firstWithListener;
     const listening = { ...parseKey(keys.valid[0].key), listener };
@@ -59,7 +54,7 @@ describe('The wire format in Node', () => {
     const decodeGrant = ({ json, descriptors }) => {
       const bytes = Buffer.concat([bytesOf(messages.grantPrefix), Buffer.from(json)]);
       const grant = decode(bytes, descriptors);
-      if (grant.domain === 'cuda_ipc') checkDetails(grant.key);
+      if (grant.domain === 'cuda_ipc') wire.checkDetails(grant.key);
       return grant;
     };
     expect(hexOf(wire.encodeOpen(bytesOf(messages.secret)))).to.equal(messages.open);
@@ -76,7 +71,7 @@ describe('The wire format in Node', () => {
   it('requests and reads batches', () => {
     const decode = ({ bytes, descriptors, handleType, bytesLeft }) => {
       const message = { bytes: bytesOf(bytes), descriptors: Array(descriptors).fill(null) };
-      return decodeChunks(wire.decodeBatch(message), handleType, bytesLeft);
+      return wire.decodeChunks(wire.decodeBatch(message), handleType, bytesLeft);
     };
     expect(hexOf(wire.encodeNextBatch())).to.equal(messages.nextBatch);
     for (const vector of messages.batches)
@@ -127,7 +122,7 @@ describe('The wire format between the languages', () => {
             connection.connect(address)
             connection.send(request)
             return connection.recv(16384)`,
-        { address: socketAddress(service, socketDir) },
+        { address: wire.socketAddress(service, socketDir) },
       );
       const ask = async (request) => hexOf(await python.run('ask(request)', { request }));
       for (const { name, bytes, answer } of messages.requests)

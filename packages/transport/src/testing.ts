@@ -23,7 +23,5 @@ export {
   startOfGrant,
 } from './keys/messages.js';
 export { localIds, maxSocketDirBytes, socketAddress } from './keys/ticket.js';
-export { Layout } from './strided/layout.js';
 export { checkNoSelfOverlap, partsOverlap } from './strided/overlap.js';
-export { Stack } from './strided/stack.js';
 export { thresholds } from './thresholds.js';
