@@ -10,10 +10,11 @@ export type Batches = Handle<'batches'>;
 
 /**
  * `address` is empty for an importer on this machine. `drained` comes last: the offer was withdrawn
- * and has no importer left.
+ * and has no importer left. Only an offer that hands its connections over has `connect`.
  */
 export type KeyEvent =
   | { offer: number; event: 'open' | 'close'; pid: number; uid: number; address: string }
+  | { offer: number; event: 'connect'; connection: Connection }
   | { offer: number; event: 'drained' };
 
 export interface Message {
@@ -52,7 +53,8 @@ export interface KeyFunctions {
    * Registers a 16-byte secret, and returns the offer's id. A process on this machine that sends
    * the secret is granted `payload` and `fds`, unless `payload` is empty, and may then request
    * `batches`. One that sends it to the TCP port is granted `exposure`. If `isQuiet`, there are no
-   * `open` and `close` events until the offer is withdrawn.
+   * `open` and `close` events until the offer is withdrawn. With `handsOver`, each granted
+   * connection comes in a `connect` event, for the caller to read and to release.
    */
   offerKey(
     server: KeyServer,
@@ -63,6 +65,7 @@ export interface KeyFunctions {
     exposure?: Exposure,
     isQuiet?: boolean,
     batches?: Batches,
+    handsOver?: boolean,
   ): number;
   /** Refuses further requests for the offer. Existing importers are not affected. */
   withdrawKey(server: KeyServer, offer: number): void;
@@ -72,7 +75,7 @@ export interface KeyFunctions {
   countRemoteImporters(server: KeyServer, offer: number): number;
 
   connect(address: string): Connection;
-  send(connection: Connection, bytes: Uint8Array): void;
+  send(connection: Connection, bytes: Uint8Array, fds?: readonly Fd[]): void;
   /** Never blocks. Returns `undefined` if no message is queued. */
   receive(connection: Connection): Message | undefined;
   watchReadable(connection: Connection, callback: () => void): Watch;

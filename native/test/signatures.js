@@ -31,7 +31,7 @@ export const signatures = {
 
   serveKeys: 'socket size amount function amount?',
   rebindKeys: 'server',
-  offerKey: 'server secret view fds boolean exposure? boolean? batches?',
+  offerKey: 'server secret view fds boolean exposure? boolean? batches? boolean?',
   listenForKeys: 'server string port size',
   stopListeningForKeys: 'server',
   withdrawKey: 'server size',
@@ -39,7 +39,7 @@ export const signatures = {
   countImporters: 'server size',
   countRemoteImporters: 'server size',
   connect: 'socket',
-  send: 'connection view',
+  send: 'connection view fds?',
   receive: 'connection',
   watchReadable: 'connection function',
 

@@ -31,7 +31,8 @@ void ExportKeys(Exports& exports) {
         {args.Struct<wire::Secret>(1), args.BytesOf(2), args.Handles<MemoryFd>(3), args.Boolean(4),
          args.IsUndefined(5) ? nullptr : args.Handle<Exposure>(5),
          !args.IsUndefined(6) && args.Boolean(6),
-         args.IsUndefined(7) ? nullptr : args.Handle<Batches>(7)}));
+         args.IsUndefined(7) ? nullptr : args.Handle<Batches>(7),
+         !args.IsUndefined(8) && args.Boolean(8)}));
   });
 
   exports.Add("withdrawKey", [](const Arguments& args) -> Value {
@@ -57,7 +58,8 @@ void ExportKeys(Exports& exports) {
   });
 
   exports.Add("send", [](const Arguments& args) -> Value {
-    const int error = args.Handle<Socket>(0)->Send(args.BytesOf(1));
+    const int error = args.Handle<Socket>(0)->Send(
+        args.BytesOf(1), args.IsUndefined(2) ? MemoryFds() : args.Handles<MemoryFd>(2));
     // If the peer has closed, its earlier messages can still be received.
     if (error && error != EPIPE && error != ECONNRESET) throw SystemFailure("sendmsg", error);
     return {};

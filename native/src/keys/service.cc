@@ -1,5 +1,6 @@
 #include "keys/service.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -251,6 +252,11 @@ void KeyService::Serve(uint64_t id) {
     if (connection.session->has_ended()) Close(id);
     return;
   }
+  if (connection.is_handed_over) {
+    pollfd closing{connection.fd(), POLLRDHUP, 0};
+    if (poll(&closing, 1, 0) > 0) Close(id);
+    return;
+  }
   const auto message = connection.Receive();
   if (!message) return;
   if (message->empty()) return Close(id);
@@ -276,8 +282,9 @@ std::optional<Kind> KeyService::Grant(uint64_t id, Connection& connection, const
   const auto known = offers_by_secret_.find(std::get<wire::Secret>(parsed));
   if (known == offers_by_secret_.end()) return Kind::kUnknownSecret;
   Entry& entry = offers_.at(known->second);
-  const auto refusal = connection.is_tcp ? StartSession(*entry.spec, id, connection)
-                                         : GrantLocal(*entry.spec, connection);
+  const auto refusal = connection.is_tcp        ? StartSession(*entry.spec, id, connection)
+                       : entry.spec->hands_over ? GrantAndHandOver(known->second, id, connection)
+                                                : GrantLocal(*entry.spec, connection);
   if (refusal) return refusal;
   entry.sessions += connection.is_tcp;
   sessions_ += connection.is_tcp;
@@ -296,6 +303,22 @@ std::optional<Kind> KeyService::GrantLocal(const OfferSpec& spec, Connection& co
   const Bytes grant = wire::Encode(Kind::kGrant, spec.payload);
   if (connection.socket.Send(grant, spec.fds)) return Kind::kTooManyConnections;
   connection.batches = spec.batches;
+  return std::nullopt;
+}
+
+// This thread keeps its own fd, and from now on watches it only for the importer's close.
+std::optional<Kind> KeyService::GrantAndHandOver(uint64_t offer, uint64_t id,
+                                                 Connection& connection) {
+  Fd copy(fcntl(connection.fd(), F_DUPFD_CLOEXEC, 0));
+  if (copy.get() < 0) return Kind::kTooManyConnections;
+  if (const auto refusal = GrantLocal(*offers_.at(offer).spec, connection)) return refusal;
+  epoll_event event{EPOLLRDHUP, {}};
+  event.data.u64 = id;
+  CheckSystem("epoll_ctl", epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, connection.fd(), &event));
+  connection.is_handed_over = true;
+  listener_(Record{{"offer", Number(offer)},
+                   {"event", std::string("connect")},
+                   {"connection", std::make_shared<Socket>(std::move(copy))}});
   return std::nullopt;
 }
 

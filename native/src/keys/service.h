@@ -19,6 +19,7 @@ namespace memlane {
 //
 // The listener receives {offer, event, pid, uid, address} for the events "open" and "close". It
 // receives {offer, event: "drained"} when a withdrawn offer has no importer left and is removed.
+// If an offer hands its connections over, it receives {offer, event: "connect", connection} too.
 class KeyService : public Resource {
  public:
   static constexpr const char* kName = "a key service";
@@ -38,6 +39,8 @@ class KeyService : public Resource {
     std::shared_ptr<const Exposure> exposure;  // Null if the key opens only on this machine.
     bool is_quiet;                           // Reports no "open" or "close" until it is withdrawn.
     std::shared_ptr<const Batches> batches;  // Null if the grant is the whole key.
+    bool hands_over;  // After the grant, the listener reads the connection, and this thread does
+                      // not.
   };
 
   KeyService(std::string address, Limits limits, Listener listener);
@@ -82,6 +85,7 @@ class KeyService : public Resource {
     std::unique_ptr<Session> session;
     std::shared_ptr<const Batches> batches;
     size_t batches_sent = 0;
+    bool is_handed_over = false;
   };
 
   void Run();
@@ -93,6 +97,7 @@ class KeyService : public Resource {
   void Serve(uint64_t id);
   std::optional<wire::Kind> Grant(uint64_t id, Connection& connection, const Bytes& request);
   std::optional<wire::Kind> GrantLocal(const OfferSpec& spec, Connection& connection) const;
+  std::optional<wire::Kind> GrantAndHandOver(uint64_t offer, uint64_t id, Connection& connection);
   std::optional<wire::Kind> StartSession(const OfferSpec& spec, uint64_t id,
                                          Connection& connection);
   void Close(uint64_t id);

@@ -17,6 +17,18 @@ export type {
 } from '@memlane/transport';
 export type { Importer, ListenOptions } from '@memlane/transport/internal';
 
+export {
+  Channel,
+  type ChannelOptions,
+  type ChannelShareOptions,
+  type SendOptions,
+} from './channels/channel.js';
+export type { ChannelStats, Delivery } from './channels/dispatcher.js';
+export type { Json } from './channels/header.js';
+export { Inbox, type OpenChannelOptions } from './channels/inbox.js';
+export { Message, type ReplyOptions } from './channels/message.js';
+export { Reply, Slot, type ReleaseOptions } from './channels/payload.js';
+export type { SignalOptions } from './channels/progress.js';
 export { Context, createContext } from './context/context.js';
 export type { ContextOptions } from './context/context-state.js';
 export type { Stats } from './context/stats.js';

@@ -2,10 +2,17 @@
 export { onAbort, unlessAborted } from './base/abort.js';
 export { withErrorMapping } from './base/addon.js';
 export { releaseForgotten, trackExternalMemory } from './base/external-memory.js';
-export { allCompleted, asPromise } from './base/promises.js';
+export { maySpin, startPolling, yieldIfDue } from './base/polling.js';
+export { allCompleted, asPromise, Deferred } from './base/promises.js';
 export { whileUsing } from './base/resource.js';
 export { maxTimerDelay, startTimeout } from './base/timeout.js';
-export { clearTimeout, performance, queueMicrotask, setTimeout } from './base/timers.js';
+export {
+  clearTimeout,
+  performance,
+  queueMicrotask,
+  setTimeout,
+  type Timer,
+} from './base/timers.js';
 export { checkInside } from './domain/addresses.js';
 export { checkAllocateArguments } from './domain/checked-ops.js';
 export type { Component } from './domain/component.js';
@@ -14,12 +21,13 @@ export { checkCopy, checkCounter, mappingOf } from './domain/extent.js';
 export { checkNotify } from './domain/notify.js';
 export { checkListLength, maxListElements } from './domain/packed-list.js';
 export { copyThroughHost, domainFor, routeCopy, routeList } from './domain/routes.js';
+export type { ChannelSocket } from './keys/channel-socket.js';
 export { KeyService, maxConnections } from './keys/key-service.js';
 export { Lease, type LeaseConfig } from './keys/lease.js';
 export { checkListen, type ListenOptions } from './keys/listening.js';
 export type { Grant } from './keys/messages.js';
 export type { Importer, Offer, OfferOptions } from './keys/offer.js';
-export { openKey, type Opener } from './keys/open-key.js';
+export { openChannelKey, openKey, type Opener } from './keys/open-key.js';
 export { decodeTicket, encodeTicket, mayBeHere } from './keys/ticket.js';
 export { BuiltInDomains } from './open-domains.js';
 export { Layout } from './strided/layout.js';

@@ -8,6 +8,8 @@ import type {
   RawHandleOptions,
 } from '@memlane/transport';
 import { asPromise } from '@memlane/transport/internal';
+import { Channel, type ChannelOptions } from '../channels/channel.js';
+import { openChannel, type Inbox, type OpenChannelOptions } from '../channels/inbox.js';
 import {
   compile,
   loadModule,
@@ -132,6 +134,16 @@ export class Context extends ResourceHandle {
   /** Copies elements of the remote list to elements of the local one, in one launch. */
   get(local: MemList, remote: MemList, options?: ListTransferOptions): Promise<void> {
     return asPromise(() => moveList(this.live(), 'get', local, remote, options));
+  }
+
+  /** Creates a channel, with a pool of `byteLength` for its payloads. */
+  createChannel(byteLength: number, options?: ChannelOptions): Channel {
+    return new Channel(this, byteLength, options);
+  }
+
+  /** Joins a channel on this machine as a receiver. */
+  openChannel(key: string, options?: OpenChannelOptions): Promise<Inbox> {
+    return openChannel(this, key, options);
   }
 
   createStream(options: DeviceOptions = {}): Stream {

@@ -6,6 +6,7 @@ import {
   MemlaneError,
 } from '@memlane/topology';
 import type { DeviceKernel } from '@memlane/transport';
+import { holdingSlots } from '../memory/slots-of.js';
 import type { Module } from './module.js';
 import { parameterCodecs, type KernelArgument, type ParameterType } from './parameters.js';
 import { streamHandle, type StreamLike } from './stream.js';
@@ -76,11 +77,8 @@ export class Kernel {
     const lowered = this.#types.map((type, i) =>
       parameterCodecs[type].lower(`args[${i}]`, args[i]),
     );
-    await this.#kernel.launch(
-      shape,
-      lowered,
-      stream === undefined ? undefined : streamHandle(stream),
-    );
+    const handle = stream === undefined ? undefined : streamHandle(stream);
+    await holdingSlots(args, this.#kernel.launch(shape, lowered, handle));
   }
 }
 

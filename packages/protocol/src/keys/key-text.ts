@@ -7,15 +7,25 @@ import { decodeTicket, encodeTicket } from '@memlane/transport/internal';
 const version = 1;
 const checksumBytes = 4;
 
-/** Longer text is refused without being parsed. A key has from 64 to 519 characters. */
+/** Longer text is refused without being parsed. A key has from 64 to 520 characters. */
 export const maxKeyLength = 4096;
+
+/** What a key opens: the letter in its prefix, and the call that takes it. */
+const keyKinds = {
+  memory: { letter: '', call: 'open' },
+  channel: { letter: 'c', call: 'openChannel' },
+};
+
+export type KeyKind = keyof typeof keyKinds;
+
+const prefixOf = (kind: KeyKind): string => `ml${keyKinds[kind].letter}${version}_`;
 
 const checksumOf = (body: Uint8Array): Buffer =>
   createHash('sha256').update(body).digest().subarray(0, checksumBytes);
 
-export function formatKey(ticket: Ticket): string {
+export function formatKey(ticket: Ticket, kind: KeyKind = 'memory'): string {
   const body = encodeTicket(ticket);
-  return `ml${version}_${Buffer.concat([body, checksumOf(body)]).toString('base64url')}`;
+  return prefixOf(kind) + Buffer.concat([body, checksumOf(body)]).toString('base64url');
 }
 
 /** A key is a secret, so no message shows any part of it. */
@@ -24,19 +34,21 @@ function invalid(problem: string, cure = 'pass it exactly as share() returned it
 }
 
 /** Accepts whitespace, a line ending, a byte-order mark or quotes around the key. */
-export function parseKey(key: string): Ticket {
+export function parseKey(key: string, kind: KeyKind = 'memory'): Ticket {
   if (checkString('key', key).length > maxKeyLength) {
     const message = `A key has at most ${maxKeyLength} characters, not ${key.length}; pass only what share() returned`;
     throw new MemlaneError('LIMIT', message);
   }
   const text = unquote(key);
   if (text === '') throw invalid('is empty');
-  const parts = /^ml(\d{1,6})_(.*)$/s.exec(text);
+  const parts = /^ml(c?)(\d{1,6})_(.*)$/s.exec(text);
+  const prefix = prefixOf(kind);
   if (!parts)
-    throw invalid(
-      `ml${version}_`.startsWith(text) ? 'is cut short' : `does not start with "ml${version}_"`,
-    );
-  const [, itsVersion, encoded] = parts;
+    throw invalid(prefix.startsWith(text) ? 'is cut short' : `does not start with "${prefix}"`);
+  const [, letter, itsVersion, encoded] = parts;
+  const itsKind = letter === keyKinds.channel.letter ? 'channel' : 'memory';
+  if (itsKind !== kind)
+    throw invalid(`is a ${itsKind} key`, `pass it to ${keyKinds[itsKind].call}()`);
   if (Number(itsVersion) > version) {
     throw invalid(
       `has version ${itsVersion}, and this memlane reads version ${version}`,

@@ -38,9 +38,19 @@ export async function open<T>(
   if (device !== undefined) systemTopology().checkDevice('device', device);
   if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
 
-  let opened: Opened | undefined;
+  return adoptOpened(state, openKey(state, ticket, options), signal, adopt);
+}
+
+/** Releases what was opened, unless `adopt` takes it. */
+export async function adoptOpened<O extends Opened, T>(
+  state: ContextState,
+  opening: Promise<O>,
+  signal: AbortSignal | undefined,
+  adopt: (opened: O) => T,
+): Promise<T> {
+  let opened: O | undefined;
   try {
-    opened = await openKey(state, ticket, options);
+    opened = await opening;
     signal?.throwIfAborted();
     state.checkNotReleased();
     return adopt(opened);

@@ -46,7 +46,7 @@ export function share(state: ContextState, mapping: Mapping, options: ShareOptio
 }
 
 /** Prefers a domain that shares on this machine, since its keys also open across the network. */
-function sharerOf(state: ContextState, { domain, type }: Mapping): MemoryDomain {
+export function sharerOf(state: ContextState, { domain, type }: Mapping): MemoryDomain {
   const sharers = [domain, ...state.openedDomains].filter(({ capabilities }) =>
     capabilities.shares.includes(type),
   );

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { checkOptions, checkSize, MemlaneError } from '@memlane/topology';
-import type { Run } from '@memlane/transport';
+import type { Resource, Run } from '@memlane/transport';
 import { Stack } from '@memlane/transport/internal';
 import type { Memory } from './memory.js';
 import type { Region } from './region.js';
@@ -19,6 +19,7 @@ export class Blocks<Block = Region> implements Iterable<Block> {
   readonly #stack: Stack;
   readonly #isStrided: boolean;
   readonly #blockAt: (index: number) => Block;
+  readonly #slots: readonly Resource[];
 
   /** @internal */
   static ofMemory(memory: Memory, byteLength: number, options: BlocksOptions = {}): Blocks {
@@ -41,11 +42,21 @@ export class Blocks<Block = Region> implements Iterable<Block> {
   }
 
   /** @internal */
-  static ofStack<Block>(stack: Stack, blockAt: (index: number) => Block): Blocks<Block> {
-    return new Blocks(stack, true, blockAt);
+  static ofStack<Block>(
+    stack: Stack,
+    blockAt: (index: number) => Block,
+    slots: readonly Resource[],
+  ): Blocks<Block> {
+    return new Blocks(stack, true, blockAt, slots);
   }
 
-  private constructor(stack: Stack, isStrided: boolean, blockAt: (index: number) => Block) {
+  private constructor(
+    stack: Stack,
+    isStrided: boolean,
+    blockAt: (index: number) => Block,
+    slots: readonly Resource[] = [],
+  ) {
+    this.#slots = slots;
     this.#stack = stack;
     this.#isStrided = isStrided;
     this.#blockAt = blockAt;
@@ -64,7 +75,13 @@ export class Blocks<Block = Region> implements Iterable<Block> {
   /** @internal */
   get stack(): Stack {
     for (const mapping of this.#stack.mappings) mapping.checkNotReleased();
+    for (const slot of this.#slots) slot.checkNotReleased();
     return this.#stack;
+  }
+
+  /** The channels' slots that its tensors lie in. @internal */
+  get slots(): readonly Resource[] {
+    return this.#slots;
   }
 
   /** Only those of `Memory.blocks` have one. @internal */

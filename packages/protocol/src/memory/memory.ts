@@ -135,7 +135,7 @@ export class Memory extends ResourceHandle {
   tensor(): Tensor;
   tensor(...args: [] | [DType, readonly number[], (TensorOptions | undefined)?]): Tensor {
     if (args.length === 0) return describedTensor(this, this.#description);
-    return Tensor.create(this, this.extent, ...args);
+    return Tensor.create(this.region(0), ...args);
   }
 
   /** The 8 aligned bytes at `offset`, as an unsigned counter. */

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import type { Extent } from '@memlane/transport';
+import type { Extent, Resource } from '@memlane/transport';
 import type { DType } from '../tensors/dtypes.js';
 import type { TensorOptions } from '../tensors/geometry.js';
 import { Tensor } from '../tensors/tensor.js';
@@ -9,10 +9,12 @@ import type { Memory } from './memory.js';
 export abstract class View {
   readonly #memory: Memory;
   readonly #extent: Extent;
+  readonly #slot: Resource | undefined;
 
   // Subclasses' constructors are internal, so this is the one in the published declarations.
-  protected constructor(memory: Memory, extent: Extent) {
+  protected constructor(memory: Memory, extent: Extent, slot?: Resource) {
     this.#memory = memory;
+    this.#slot = slot;
     this.#extent = extent;
   }
 
@@ -30,19 +32,26 @@ export abstract class View {
 
   /** As with `memory.address`, reading this exempts the memory from garbage collection. */
   get address(): bigint | null {
+    this.#slot?.checkNotReleased();
     const { address } = this.#memory;
     return address === null ? null : address + BigInt(this.offset);
   }
 
   /** A view of its bytes as elements of a type and a shape. */
   tensor<D extends DType>(dtype: D, shape: readonly number[], options?: TensorOptions): Tensor<D> {
-    return Tensor.create(this.memory, this.extent, dtype, shape, options);
+    return Tensor.create(this, dtype, shape, options);
   }
 
   /** @internal */
   get extent(): Extent {
     this.#extent.mapping.checkNotReleased();
+    this.#slot?.checkNotReleased();
     return this.#extent;
+  }
+
+  /** The channel's slot that it lies in, which whatever uses the bytes must hold. @internal */
+  get slot(): Resource | undefined {
+    return this.#slot;
   }
 
   /** @internal */
@@ -55,7 +64,7 @@ export abstract class View {
 /** Returned by `Memory.region`. It can be a side of a copy, or an element of a mem list. */
 export class Region extends View {
   /** @internal */
-  public constructor(memory: Memory, extent: Extent) {
-    super(memory, extent);
+  public constructor(memory: Memory, extent: Extent, slot?: Resource) {
+    super(memory, extent, slot);
   }
 }

@@ -16,7 +16,7 @@ export function describedTensor(memory: Memory, description: unknown): Tensor {
   if (!Array.isArray(strides)) throw unreadable('it lacks strides');
   let tensor: Tensor;
   try {
-    tensor = Tensor.create(memory, extent, dtype, shape, { strides });
+    tensor = Tensor.create(memory.region(0), dtype, shape, { strides });
   } catch (error) {
     throw error instanceof MemlaneError ? unreadable(error.message) : error;
   }

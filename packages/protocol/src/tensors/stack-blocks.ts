@@ -27,8 +27,10 @@ export function stackBlocks<Series extends Blocks<unknown>>(
     throw new MemlaneError('INVALID_PARAM', message);
   }
   checkPartCount(stacks.reduce((sum, { parts }) => sum + parts.length, 0));
-  return Blocks.ofStack(Stack.join(stacks), (index) =>
-    members.map((blocks) => blocks.at(index) as ReturnType<Series['at']>),
+  return Blocks.ofStack(
+    Stack.join(stacks),
+    (index) => members.map((blocks) => blocks.at(index) as ReturnType<Series['at']>),
+    members.flatMap(({ slots }) => slots),
   );
 }
 

@@ -1,33 +1,35 @@
 import { inspect } from 'node:util';
 import { checkSize, invalidValue, MemlaneError } from '@memlane/topology';
-import type { Extent } from '@memlane/transport';
+import type { Resource } from '@memlane/transport';
 import { Layout, Stack } from '@memlane/transport/internal';
 import { Blocks } from '../memory/blocks.js';
 import type { Memory } from '../memory/memory.js';
+import type { View } from '../memory/region.js';
 import { dtypes, type ArrayOf, type DType } from './dtypes.js';
 import { checkGeometry, type Geometry, type TensorOptions } from './geometry.js';
 
 /** Describes bytes of a `Memory`, and computes nothing. It is valid until the memory is released. */
 export class Tensor<D extends DType = DType> {
   readonly #memory: Memory;
+  readonly #slot: Resource | undefined;
   readonly #geometry: Geometry<D>;
   readonly #layout: Layout;
   #stack: Stack | undefined;
 
   /** @internal */
   static create<D extends DType>(
-    memory: Memory,
-    within: Extent,
+    { memory, extent: within, slot }: View,
     dtype: D,
     shape: readonly number[],
     options?: TensorOptions,
   ): Tensor<D> {
     const geometry = checkGeometry(within.byteLength, dtype, shape, options);
-    return new Tensor(memory, { ...geometry, offset: within.offset + geometry.offset });
+    return new Tensor(memory, { ...geometry, offset: within.offset + geometry.offset }, slot);
   }
 
-  private constructor(memory: Memory, geometry: Geometry<D>) {
+  private constructor(memory: Memory, geometry: Geometry<D>, slot: Resource | undefined) {
     memory.live();
+    slot?.checkNotReleased();
     const [itemBytes] = dtypes[geometry.dtype];
     const strides = Object.freeze(geometry.strides);
     const axes = Object.freeze(geometry.shape).map((count, axis) => ({
@@ -35,6 +37,7 @@ export class Tensor<D extends DType = DType> {
       stride: strides[axis] * itemBytes,
     }));
     this.#memory = memory;
+    this.#slot = slot;
     this.#geometry = geometry;
     this.#layout = new Layout(itemBytes, axes);
     this.#checkWholeBytes(this.#layout.pieceBytes);
@@ -70,6 +73,7 @@ export class Tensor<D extends DType = DType> {
 
   /** A dense host tensor's elements, with no copy. Releasing the memory detaches the array. */
   get array(): ArrayOf<D> {
+    this.#slot?.checkNotReleased();
     const { arrayBuffer } = this.#memory;
     const { offset, dtype, shape, strides, byteLength } = this;
     const Elements: TypedArrayClass = dtypes[dtype][1];
@@ -122,7 +126,7 @@ export class Tensor<D extends DType = DType> {
     const { offset } = this;
     const blockStride = this.#offsetAt(axis, 1) - offset;
     const part = { mapping: this.#memory.live(), offset, blockStride, layout: blockAt(0).#layout };
-    return Blocks.ofStack(new Stack(count, [part]), blockAt);
+    return Blocks.ofStack(new Stack(count, [part]), blockAt, this.#slot ? [this.#slot] : []);
   }
 
   /** From its first byte to the end of its last, gaps included. @internal */
@@ -132,8 +136,14 @@ export class Tensor<D extends DType = DType> {
 
   /** The whole tensor as one element. @internal */
   get stack(): Stack {
+    this.#slot?.checkNotReleased();
     const part = { mapping: this.#memory.live(), offset: this.offset, layout: this.#layout };
     return (this.#stack ??= new Stack(1, [{ ...part, blockStride: 0 }]));
+  }
+
+  /** As for a `Region`. @internal */
+  get slot(): Resource | undefined {
+    return this.#slot;
   }
 
   /** @internal */
@@ -142,7 +152,7 @@ export class Tensor<D extends DType = DType> {
   }
 
   #with(changes: Partial<Geometry<D>>): Tensor<D> {
-    return new Tensor(this.#memory, { ...this.#geometry, ...changes });
+    return new Tensor(this.#memory, { ...this.#geometry, ...changes }, this.#slot);
   }
 
   /** An empty tensor's offset stays where it is, which is inside the memory. */

@@ -8,6 +8,7 @@ import { firstDevice } from '../kernels/stream.js';
 import { Blocks } from '../memory/blocks.js';
 import { Memory } from '../memory/memory.js';
 import { View, type Region } from '../memory/region.js';
+import { slotsOf } from '../memory/slots-of.js';
 import { Tensor } from '../tensors/tensor.js';
 
 export type MemListKind = 'local' | 'remote';
@@ -31,6 +32,8 @@ export class MemList extends ResourceHandle {
     const list = listOf(itemsOf(kind, items));
     const pinnedBytes = list.mappings.reduce((sum, mapping) => sum + mapping.byteLength, 0);
     super(context.resource.resources.add(list), Math.min(list.byteLength, pinnedBytes));
+    for (const item of Array.isArray(items) ? (items as unknown[]) : [items])
+      for (const slot of slotsOf(item)) list.hold(slot);
     this.#context = context;
     this.#kind = kind;
   }

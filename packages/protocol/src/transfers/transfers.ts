@@ -27,6 +27,7 @@ import { afterStream, type StreamLike } from '../kernels/stream.js';
 import { Counter } from '../memory/counter.js';
 import { Memory, memoryOfBuffer } from '../memory/memory.js';
 import { View, type Region } from '../memory/region.js';
+import { holdingSlots } from '../memory/slots-of.js';
 import { Tensor } from '../tensors/tensor.js';
 import { MemList, type MemListKind } from './mem-list.js';
 
@@ -81,6 +82,15 @@ function sideOf(name: 'source' | 'target', side: unknown): Side | Stack {
 }
 
 export function copy(
+  state: ContextState,
+  source: Copyable,
+  target: Copyable,
+  options?: TransferOptions,
+): Promise<void> {
+  return holdingSlots([source, target], startCopy(state, source, target, options));
+}
+
+function startCopy(
   state: ContextState,
   source: Copyable,
   target: Copyable,

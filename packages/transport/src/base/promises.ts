@@ -21,7 +21,9 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
 const resolved = Promise.resolve();
 
 /** Equivalent to `async () => start()`, without the extra turns of the microtask queue. */
-export function asPromise(start: () => Completion): Promise<void> {
+export function asPromise<T>(start: () => Promise<T>): Promise<T>;
+export function asPromise(start: () => Completion): Promise<void>;
+export function asPromise(start: () => Promise<unknown> | undefined): Promise<unknown> {
   try {
     return start() ?? resolved;
   } catch (error) {

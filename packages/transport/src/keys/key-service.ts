@@ -84,8 +84,9 @@ export class KeyService extends Resource {
   offer(domain: MemoryDomain, mapping: Mapping, options: OfferOptions): Offer {
     this.checkNotReleased();
     mapping.checkNotReleased();
-    const isRemoteOnly =
-      this.#remote !== undefined && opsOf(domain).network === this.#remote.network;
+    const isChannel = options.onConnect !== undefined;
+    const remote = isChannel ? undefined : this.#remote;
+    const isRemoteOnly = remote !== undefined && opsOf(domain).network === remote.network;
     const key = isRemoteOnly
       ? undefined
       : requireOps(domain, 'sharing').packKey(mapping, options.access);
@@ -97,7 +98,7 @@ export class KeyService extends Resource {
     const seal = random.subarray(ticketSizes.secret);
     const { access, offset = 0, anyUser = false } = options;
     const grant = key ? encodeGrant(seal, { domain: domain.name, key, offset }) : new Uint8Array();
-    const exposure = this.#remote?.network.expose(mapping, access, seal);
+    const exposure = remote?.network.expose(mapping, access, seal);
     const isQuiet = !options.onOpen && !options.onClose;
     let id: number;
     try {
@@ -110,6 +111,7 @@ export class KeyService extends Resource {
         exposure,
         isQuiet,
         key?.batches,
+        isChannel,
       );
     } finally {
       if (exposure) void addon.release(exposure);

@@ -11,6 +11,7 @@ import { requireOps } from '../domain/declare-ops.js';
 import type { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { OwnerConnection, Ticket } from '../domain/network.js';
+import { ChannelSocket } from './channel-socket.js';
 import { connectToOwner } from './connect.js';
 import {
   decodeAnswer,
@@ -135,6 +136,16 @@ export class Lease extends Resource implements OwnerConnection {
       if (this.#state === 'asking' || this.#batch) this.#fail(error);
       else this.#handleOwnerGone(true);
     }
+  }
+
+  /**
+   * Lets a channel read the connection in place of this lease. The lease still closes it, after
+   * unmapping, which tells the owner that nothing here can touch the pool any more.
+   */
+  handOver(): ChannelSocket {
+    if (this.ownerIsGone || !this.#connection) throw ownerGoneError();
+    this.#stopWatching();
+    return new ChannelSocket(this.#connection);
   }
 
   #isUnanswered(): boolean {

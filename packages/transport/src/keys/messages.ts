@@ -10,7 +10,18 @@ const version = 1;
 /** The version of a grant whose tensor a reader of version 1 would misread. */
 const tensorVersion = 2;
 const headerBytes = 8;
-const kinds = { open: 1, grant: 2, ownerGone: 3, nextBatch: 14, batch: 15, exportFailed: 16 };
+export const kinds = {
+  open: 1,
+  grant: 2,
+  ownerGone: 3,
+  nextBatch: 14,
+  batch: 15,
+  exportFailed: 16,
+  join: 17,
+  accept: 18,
+  reject: 19,
+  wake: 20,
+};
 
 const refusals: Readonly<Record<number, readonly [ErrorCode, string] | undefined>> = {
   4: ['STALE_KEY', 'The owner has revoked this key or released its memory; ask it for a new key'],
@@ -39,12 +50,22 @@ export interface Grant {
   readonly tensor?: unknown;
 }
 
-const withHeader = (kind: number, payload: Uint8Array): Uint8Array =>
+export const withHeader = (kind: number, payload: Uint8Array = new Uint8Array()): Uint8Array =>
   Buffer.concat([Buffer.from(magic), Uint8Array.of(version, 0, kind, 0), payload]);
+
+/** The kind of a message of version 1, and its payload as text. Any other message has kind 0. */
+export function decodeText(bytes: Uint8Array): { kind: number; text: string } {
+  const buffer = Buffer.from(bytes);
+  const isKnown =
+    buffer.length >= headerBytes &&
+    buffer.toString('latin1', 0, 4) === magic &&
+    buffer.readUInt16LE(4) === version;
+  return { kind: isKnown ? buffer.readUInt16LE(6) : 0, text: buffer.toString('utf8', headerBytes) };
+}
 
 export const encodeOpen = (secret: Uint8Array): Uint8Array => withHeader(kinds.open, secret);
 
-export const encodeNextBatch = (): Uint8Array => withHeader(kinds.nextBatch, new Uint8Array());
+export const encodeNextBatch = (): Uint8Array => withHeader(kinds.nextBatch);
 
 /** The bytes that a grant from the real owner starts with. */
 export const startOfGrant = (seal: Uint8Array): Uint8Array => withHeader(kinds.grant, seal);

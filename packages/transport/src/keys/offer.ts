@@ -2,6 +2,7 @@ import type { KeyEvent } from '@memlane/native';
 import { Deferred } from '../base/promises.js';
 import type { Access, Mapping } from '../domain/mapping.js';
 import type { Ticket } from '../domain/network.js';
+import { ChannelSocket } from './channel-socket.js';
 
 /**
  * A process that has opened a key. Its ids are in the owner's namespaces; `pid` is 0 if it is
@@ -23,6 +24,8 @@ export interface OfferOptions {
   readonly onOpen?: ((importer: Importer) => void) | undefined;
   /** Called when an importer has unmapped the memory, or died. */
   readonly onClose?: ((importer: Importer) => void) | undefined;
+  /** Makes it a channel's offer, which opens only on this machine. The callee owns the socket. */
+  readonly onConnect?: ((socket: ChannelSocket) => void) | undefined;
 }
 
 /** The native key service's operations on one offer. */
@@ -103,6 +106,8 @@ export class Offer {
       this.#dropMapping();
       if (this.#drained) this.#entry.keepAlive(false);
       this.#drained?.resolve();
+    } else if (event.event === 'connect') {
+      this.#options.onConnect?.(ChannelSocket.accepted(event.connection));
     } else {
       const { pid, uid, address } = event;
       if (this.#isWithdrawn) this.#dropMappingIfUnneeded();

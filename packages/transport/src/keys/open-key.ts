@@ -46,6 +46,28 @@ export async function openKey(
   }
 }
 
+/** Opens a key of a channel, or of a receiver's replies, and never uses the network. */
+export async function openChannelKey(
+  opener: Opener,
+  ticket: Ticket,
+  { device, signal }: OpenKeyOptions,
+): Promise<Opened & { readonly tenancy: Lease }> {
+  if (!mayBeHere(ticket)) throw channelIsRemote();
+  const lease = new Lease(ticket, opener.config, signal);
+  try {
+    return { ...(await openLocal(opener, lease, device)), tenancy: lease };
+  } catch (error) {
+    const isElsewhere = lease.wasMisdirected && (error as MemlaneError).code === 'UNREACHABLE';
+    throw isElsewhere && ticket.listener ? channelIsRemote() : error;
+  }
+}
+
+function channelIsRemote(): MemlaneError {
+  const message =
+    "A channel does not work across a network, and this one's owner is not on this machine; run the receiver beside it, or share memory with a key";
+  return new MemlaneError('UNSUPPORTED', message);
+}
+
 function sharesLocally(opener: Opener): boolean {
   const isSharer = (domain: MemoryDomain): boolean =>
     !opsOf(domain).network && domain.capabilities.shares.length > 0;

@@ -1,0 +1,101 @@
+import { checkSize, invalidValue, MemlaneError } from '@memlane/topology';
+import { Resource } from '@memlane/transport';
+import type { Memory } from '../memory/memory.js';
+import { Allocator, type Block } from './allocator.js';
+import { Slot } from './payload.js';
+import { atOnce, type Progress, type Wait } from './progress.js';
+import { Queue } from './queue.js';
+
+interface Reservation {
+  readonly byteLength: number;
+  readonly wait: Wait<Slot>;
+}
+
+/** A cache line on the host, and what `cuMemAlloc` guarantees on a GPU. */
+const alignmentOf = ({ device }: Memory): number => (device ? 256 : 64);
+
+/** The memory that one end sends from. It grants slots in the order in which they were asked for. */
+export class Pool {
+  readonly memory: Memory;
+  readonly #progress: Progress;
+  readonly #allocator: Allocator;
+  readonly #reservations = new Queue<Reservation>();
+
+  constructor(memory: Memory, progress: Progress) {
+    this.memory = memory;
+    this.#progress = progress;
+    this.#allocator = new Allocator(memory.byteLength, alignmentOf(memory));
+  }
+
+  get freeBytes(): number {
+    return this.#allocator.freeBytes;
+  }
+
+  get isAwaited(): boolean {
+    return this.#reservations.size > 0;
+  }
+
+  reserve(byteLength: number, signal: AbortSignal | undefined): Promise<Slot> {
+    const capacity = this.memory.byteLength;
+    if (checkSize('byteLength', byteLength) > capacity) {
+      const message = `A slot of ${byteLength} bytes can never fit in a pool of ${capacity}; make the pool larger, or send less`;
+      throw new MemlaneError('LIMIT', message);
+    }
+    const slot = this.isAwaited ? undefined : this.#take(byteLength);
+    if (slot) return atOnce(slot);
+
+    const wait = this.#progress.wait<Slot>(signal, () => {
+      const wasFirst = this.#reservations.first === place.item;
+      this.#reservations.remove(place);
+      if (wasFirst) this.#grant();
+    });
+    const place = this.#reservations.push({ byteLength, wait });
+    return wait.promise;
+  }
+
+  #take(byteLength: number): Slot | undefined {
+    const resource = new Resource('slot');
+    if (byteLength === 0) return new Slot(this.memory, resource, 0, 0);
+    const block = this.#allocator.allocate(byteLength);
+    if (!block) return undefined;
+    resource.defer(() => this.#free(block));
+    return new Slot(this.memory, resource, block.offset, byteLength);
+  }
+
+  #free(block: Block): void {
+    const size = this.#allocator.free(block);
+    if (size >= (this.#reservations.first?.byteLength ?? Infinity)) this.#grant();
+  }
+
+  #grant(): void {
+    for (let next; (next = this.#reservations.first);) {
+      const slot = this.#take(next.byteLength);
+      if (!slot) return;
+      this.#reservations.shift();
+      next.wait.resolve(slot);
+    }
+  }
+}
+
+/** Returns the slot to send, or `undefined` for a header alone. */
+export function checkSlot(slot: unknown, pool: Pool | undefined): Slot | undefined {
+  if (slot === null) return undefined;
+  if (!(slot instanceof Slot)) throw invalidValue('slot', 'what reserve() returned, or null', slot);
+  if (slot.live().memory === pool?.memory) return slot.byteLength > 0 ? slot : undefined;
+  const message =
+    'This slot is from another pool; send a slot of channel.reserve(), and reply with one of inbox.reserve()';
+  throw new MemlaneError('INVALID_PARAM', message);
+}
+
+/** Releases `end` and its pool together, `end` first, whichever is released, or their context. */
+export function ownPool(end: Resource, memory: Memory): void {
+  const release = (): void => end.release();
+  const stopListening = memory.context.resource.onRelease(release);
+  memory.keep();
+  memory.resource.onRelease(release);
+  end.defer(() => memory.released);
+  end.onRelease(() => {
+    stopListening();
+    memory.release();
+  });
+}

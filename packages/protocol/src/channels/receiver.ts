@@ -1,0 +1,165 @@
+// A channel's record of one receiver. It has all that is needed to take back what the receiver
+// holds, so nothing depends on the receiver once it has died.
+import { MemlaneError } from '@memlane/topology';
+import { Resource } from '@memlane/transport';
+import type { Memory } from '../memory/memory.js';
+import { events, type Endpoint } from './endpoint.js';
+import { Reply } from './payload.js';
+import type { Progress, Wait } from './progress.js';
+import { Queue, type Place } from './queue.js';
+import { makeRecord, recordKinds, type IncomingRecord, type OutgoingRecord } from './ring.js';
+
+/** A message on its way. Wherever it is kept, it holds its slot once. */
+export interface Outgoing {
+  readonly record: OutgoingRecord;
+  readonly slot: Resource | undefined;
+  /** Set while a request awaits its reply. */
+  reply: Wait<Reply> | undefined;
+  /** Its place in one of the channel's own queues. */
+  place: Place<Outgoing> | undefined;
+  /** Its latest offer. */
+  offer: Place<Offer> | undefined;
+}
+
+/** A message in a receiver's ring. */
+export interface Offer {
+  readonly message: Outgoing;
+  readonly receiver: Receiver;
+  readonly position: number;
+  /** Whether `recallOverdue` has seen it before. */
+  isOld: boolean;
+}
+
+export class Receiver {
+  readonly endpoint: Endpoint;
+  /** What it has been offered and has not taken. */
+  readonly offers = new Queue<Offer>();
+  offeredBytes = 0;
+  /** By id: what it has taken and not released, and the requests that it has not answered. */
+  readonly held = new Map<number, Outgoing>();
+  readonly #unanswered = new Map<number, Outgoing>();
+  readonly #progress: Progress;
+  /** Its pool for replies. Without one, the channel's pool stands in, for empty replies. */
+  readonly #replyMemory: Memory;
+  readonly #replyBytes: number;
+  /** Held by each reply. */
+  readonly #replies = new Resource('pool for replies');
+
+  constructor(endpoint: Endpoint, progress: Progress, pool: Memory, replyPool: Memory | undefined) {
+    this.endpoint = endpoint;
+    this.#progress = progress;
+    this.#replyMemory = replyPool ?? pool;
+    this.#replyBytes = replyPool?.byteLength ?? 0;
+    this.#replies.defer(() => replyPool?.release());
+  }
+
+  /** Writes a message for which its ring has room. */
+  offer(message: Outgoing): void {
+    const position = this.endpoint.messages.write(message.record);
+    this.endpoint.notify(events.message);
+    message.offer = this.offers.push({ message, receiver: this, position, isOld: false });
+    this.offeredBytes += message.record.size;
+  }
+
+  /** Reads what it has taken, answered and released. */
+  poll(): void {
+    const { endpoint } = this;
+    // It takes a message before it answers, so reading in this order finds no answer too early.
+    const hasAnswers = endpoint.hasIncoming();
+    if (this.offers.size > 0) {
+      const tail = endpoint.messages.readTail();
+      for (let offer; (offer = this.offers.first) && ((tail - offer.position) | 0) > 0;) {
+        this.offers.shift();
+        this.#markTaken(offer.message);
+      }
+    }
+    if (hasAnswers) endpoint.readIncoming(this.#handleAnswer);
+    endpoint.flush();
+  }
+
+  /** Takes back the oldest offers for which `isDue`, and returns their messages. */
+  recall(isDue: (offer: Offer) => boolean = () => true): Outgoing[] {
+    const due: Offer[] = [];
+    for (let offer; (offer = this.offers.first) && isDue(offer); this.offers.shift())
+      due.push(offer);
+    // Newest first, so that a receiver that is reading gets no message after one that it has lost.
+    return due
+      .reverse()
+      .filter((offer) => this.#recall(offer))
+      .map(({ message }) => message)
+      .reverse();
+  }
+
+  /** Withdraws a request. If the receiver has taken it, tells the receiver instead. */
+  abort(offer: Place<Offer>): void {
+    const { message } = offer.item;
+    const { id } = message.record;
+    if (this.offers.remove(offer) && this.#recall(offer.item)) void message.slot?.drop();
+    else if (this.#unanswered.has(id)) this.endpoint.post(makeRecord(recordKinds.abort, id));
+  }
+
+  /** Fails the requests that it has not answered. `cause` continues "The receiver". */
+  disconnect(cause: string): void {
+    this.endpoint.close();
+    for (const { reply } of this.#unanswered.values()) reply?.reject(unanswered(cause));
+    this.#unanswered.clear();
+    this.#replies.release();
+  }
+
+  /** Call this once it can no longer touch the pool. */
+  reclaim(): void {
+    for (const { slot } of this.held.values()) void slot?.drop();
+    this.held.clear();
+  }
+
+  #recall({ message, position }: Offer): boolean {
+    const isRecalled = this.endpoint.messages.recall(position);
+    if (isRecalled) this.offeredBytes -= message.record.size;
+    else this.#markTaken(message);
+    return isRecalled;
+  }
+
+  #markTaken(message: Outgoing): void {
+    const { id, kind, size } = message.record;
+    this.offeredBytes -= size;
+    this.held.set(id, message);
+    if (kind === recordKinds.request) this.#unanswered.set(id, message);
+  }
+
+  readonly #handleAnswer = (record: IncomingRecord): boolean => {
+    const { kind, id, offset, byteLength } = record;
+    if (kind === recordKinds.release) {
+      void this.held.get(id)?.slot?.drop();
+      return this.held.delete(id);
+    }
+    const request = this.#unanswered.get(id);
+    if (!request) return false;
+    if (kind === recordKinds.decline) {
+      request.reply?.reject(unanswered('released the message'));
+    } else if (kind === recordKinds.reply && offset + byteLength <= this.#replyBytes) {
+      const reply = this.#makeReply(record);
+      if (request.reply) request.reply.resolve(reply);
+      else reply.release();
+    } else {
+      return false;
+    }
+    return this.#unanswered.delete(id);
+  };
+
+  #makeReply(record: IncomingRecord): Reply {
+    const resource = new Resource('reply');
+    resource.hold(this.#replies);
+    if (record.byteLength > 0) {
+      resource.defer(() => {
+        this.endpoint.post(makeRecord(recordKinds.release, record.id));
+        this.#progress.schedule();
+      });
+    }
+    return new Reply(this.#replyMemory, resource, record);
+  }
+}
+
+function unanswered(cause: string): MemlaneError {
+  const message = `The receiver that took this request ${cause} without replying; send it again if that is safe`;
+  return new MemlaneError('PEER_GONE', message);
+}
