@@ -77,7 +77,9 @@ echo "Built with -fsanitize=$kind in $SECONDS s."
 reports=$scratch/reports
 rm -rf "$reports"
 mkdir -m 1777 "$reports"
-common="log_path=$reports/report:allocator_may_return_null=1"
+# With GCC 12, a library's thread-local block that malloc happens to place 16 bytes into a page is
+# taken to have a header, and the runtime aborts on the size that it reads there.
+common="log_path=$reports/report:allocator_may_return_null=1:intercept_tls_get_addr=0"
 mocha_env=(
   "TEST_SANITIZER=$kind"
   "TEST_PRELOAD=$runtime"
