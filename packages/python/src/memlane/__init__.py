@@ -3,6 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ._channels.channel import Channel, create_channel
+from ._channels.dispatcher import ChannelStats
+from ._channels.inbox import Inbox, open_channel, open_channel_async
+from ._channels.message import Message, Signal
+from ._channels.payload import Reply, Slot
 from ._counter import Counter
 from ._errors import ErrorCode, MemlaneError
 from ._keys.service import Importer
@@ -16,23 +21,33 @@ from ._view import View
 
 __all__ = [
     "Blocks",
+    "Channel",
+    "ChannelStats",
     "Counter",
     "ErrorCode",
     "Importer",
+    "Inbox",
     "MemList",
     "MemlaneError",
     "Memory",
+    "Message",
+    "Reply",
     "Share",
+    "Signal",
+    "Slot",
     "Transfer",
     "View",
     "allocate",
     "blocks",
     "copy",
+    "create_channel",
     "create_local_mem_list",
     "create_remote_mem_list",
     "get",
     "open",
     "open_async",
+    "open_channel",
+    "open_channel_async",
     "put",
     "share",
     "stack_blocks",

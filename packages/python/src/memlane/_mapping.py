@@ -120,6 +120,14 @@ class MappingRef:
         mapping.check_not_inherited()
         return mapping
 
+    def array_holder(self) -> object:
+        """Returns what an array or a tensor of these bytes must keep."""
+        return self.mapping.array_holder()
+
+    def holders(self) -> list[object]:
+        """Returns what a transfer must keep, besides the mapping."""
+        return []
+
     def owner_is_gone(self, timeout: float = 0) -> bool:
         """Waits up to `timeout` seconds for the owner to go. Always false in the owner itself."""
         mapping = self.mapping

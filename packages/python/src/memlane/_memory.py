@@ -18,10 +18,12 @@ from ._cuda.mapping import CudaMapping
 from ._cuda.vmm import allocate_cuda
 from ._errors import MemlaneError, translate_os_errors
 from ._host import HostMapping, allocate_host, export_host, import_host
+from ._keys.connection import Connection
 from ._keys.key_text import parse_key
 from ._keys.lease import Lease
 from ._keys.messages import Access, Grant, owner_gone_error
 from ._keys.service import Importer, Offer
+from ._keys.ticket import Ticket
 from ._mapping import Mapping, MappingRef, MemoryType
 from ._share import Share, check_share_options
 from ._system import fork, poller
@@ -93,10 +95,22 @@ class Memory(View):
     ) -> Share:
         """Makes a new key. The callbacks run on memlane's callback thread."""
         check_share_options(access, any_user, on_open, on_close)
+        return self._offer(access, any_user, on_open, on_close)
+
+    def _offer(
+        self,
+        access: Access,
+        any_user: bool,
+        on_open: Callable[[Importer], object] | None,
+        on_close: Callable[[Importer], object] | None,
+        on_connect: Callable[[Connection], object] | None = None,
+    ) -> Share:
         with translate_os_errors(), fork.lock:
             self._ref.mapping.check_shareable()
             grant, fds = self._ref.mapping.pack(access)
-            made = Share(Offer(grant, fds, self._ref.mapping, any_user, on_open, on_close))
+            offer = Offer(grant, fds, self._ref.mapping, any_user, on_open, on_close)
+            offer.on_connect = on_connect
+            made = Share(offer)
             # Pruning only when the list has doubled keeps the average cost of a key constant.
             if len(self._shares) >= self._prune_shares_at:
                 self._shares = [each for each in self._shares if not each.is_over]
@@ -186,18 +200,19 @@ def open(
     With `strict`, host memory from a read key is read-only instead of copy-on-write: it follows its
     owner whoever pins it, but a store to it crashes the process.
     """
-    return run(_opening(key, device, timeout, strict))
+    return run(opening(parse_key(key), device, timeout, strict))
 
 
 async def open_async(
     key: str, *, device: int | None = None, timeout: float | None = 10, strict: bool = False
 ) -> Memory:
     """`open`, for asyncio."""
-    return await run_async(_opening(key, device, timeout, strict))
+    return await run_async(opening(parse_key(key), device, timeout, strict))
 
 
-def _opening(key: str, device: int | None, timeout: float | None, strict: bool) -> Steps[Memory]:
-    ticket = parse_key(key)
+def opening(
+    ticket: Ticket, device: int | None, timeout: float | None, strict: bool
+) -> Steps[Memory]:
     check_choice("strict", strict, (False, True))
     limit = check_timeout(timeout)
     with translate_os_errors(), Cleanup() as cleanup, Cleanup() as received:

@@ -29,7 +29,9 @@ class Share:
     def __init__(self, offer: Offer) -> None:
         self._offer = offer
         self._service = key_service()
-        self._key = format_key(self._service.ticket_for(offer))
+        self._key = format_key(
+            self._service.ticket_for(offer), "channel" if offer.on_connect else "memory"
+        )
 
     def _publish(self) -> Share:
         """Makes the key valid."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ._checks import MAX_UINT64, check_integer, invalid
 from ._counter import Counter
 from ._errors import ExportError, MemlaneError
-from ._mapping import ArrayHolder, MappingRef, MemoryType
+from ._mapping import MappingRef, MemoryType
 from ._tensors import buffers, capsules, copies, dlpack, exports, pybuffer
 from ._tensors.dtypes import DType, dtype_of
 from ._tensors.layout import Layout, make_layout
@@ -43,7 +43,7 @@ class View:
         self._type = mapping.type
         self._device = mapping.device
         self._read_only = mapping.access == "read"
-        self._exported: ArrayHolder | None = None
+        self._exported: object = None
 
     @property
     def type(self) -> MemoryType:
@@ -165,7 +165,7 @@ class View:
             holder, address = self._copy_to_host() if device == _HOST else self._copy_on_gpu()
         else:
             flags = dlpack.READ_ONLY if self._read_only else 0
-            holder, address = self._ref.mapping.array_holder(), self.address
+            holder, address = self._ref.array_holder(), self.address
         versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
         return capsules.export(
             self._ref, holder, address, device, layout, versioned=versioned, flags=flags
@@ -178,7 +178,7 @@ class View:
         interface = self._interface((self._address if self.nbytes else 0, self._read_only))
         # This protocol has no deleter. The array references this view, so the view must keep
         # the memory mapped even after `release`.
-        self._exported = self._ref.mapping.array_holder()
+        self._exported = self._ref.array_holder()
         self._ref.mapping.expose()
         return {**interface, "stream": None}
 
@@ -196,7 +196,7 @@ class View:
             vars(data.obj)["may_be_retained"] = True
         elif not flags & buffers.FORMAT:
             # `numpy.ndarray(buffer=view)` releases the buffer at once, and keeps only this view.
-            self._exported = self._ref.mapping.array_holder()
+            self._exported = self._ref.array_holder()
         if not self._layout.is_contiguous:
             # CPython refuses it to a consumer that needs row-major order.
             return pybuffer.with_strides(data, self._layout)
@@ -225,7 +225,7 @@ class View:
             message = "The CPU cannot access GPU memory; use PyTorch or CuPy, or copy with read()"
             raise ExportError("UNSUPPORTED", message)
         pages = (ctypes.c_ubyte * self._layout.span).from_address(self._address)
-        vars(pages)["holder"] = self._ref.mapping.array_holder()
+        vars(pages)["holder"] = self._ref.array_holder()
         data = memoryview(pages).cast("B") if self.nbytes else memoryview(bytearray())
         return data.toreadonly() if self._read_only else data
 

@@ -5,22 +5,25 @@ from __future__ import annotations
 import base64
 import hashlib
 import re
+from typing import Literal
 
 from .._errors import MemlaneError
 from .ticket import Ticket, decode_ticket
 
 _VERSION = 1
-_PREFIX = f"ml{_VERSION}_"
+KeyKind = Literal["memory", "channel"]
+_PREFIXES = {"memory": f"ml{_VERSION}_", "channel": f"mlc{_VERSION}_"}
+_CALLS = {"memory": "open", "channel": "open_channel"}
 _CHECKSUM_BYTES = 4
 _MAX_LENGTH = 4096
 _QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
 
 
-def format_key(ticket: Ticket) -> str:
-    return _encode_with_checksum(ticket.encode())
+def format_key(ticket: Ticket, kind: KeyKind = "memory") -> str:
+    return _PREFIXES[kind] + _encode_with_checksum(ticket.encode())
 
 
-def parse_key(key: object) -> Ticket:
+def parse_key(key: object, kind: KeyKind = "memory") -> Ticket:
     """Parses a key, ignoring whitespace, byte-order marks and quotes around it."""
     if not isinstance(key, str):
         raise MemlaneError("INVALID_PARAM", f"key must be a str, not {type(key).__name__}")
@@ -30,11 +33,15 @@ def parse_key(key: object) -> Ticket:
     text = _unquote(key)
     if not text:
         raise _invalid("is empty")
-    parts = re.fullmatch(r"ml([0-9]{1,6})_(.*)", text, re.DOTALL)
+    parts = re.fullmatch(r"ml(c?)([0-9]{1,6})_(.*)", text, re.DOTALL)
+    prefix = _PREFIXES[kind]
     if not parts:
-        is_cut = _PREFIX.startswith(text)
-        raise _invalid("is cut short" if is_cut else f'does not start with "{_PREFIX}"')
-    version, encoded = parts.groups()
+        is_cut = prefix.startswith(text)
+        raise _invalid("is cut short" if is_cut else f'does not start with "{prefix}"')
+    letter, version, encoded = parts.groups()
+    its_kind = "channel" if letter else "memory"
+    if its_kind != kind:
+        raise _invalid(f"is a {its_kind} key", f"pass it to {_CALLS[its_kind]}()")
     if int(version) > _VERSION:
         problem = f"has version {version}, and this memlane reads version {_VERSION}"
         raise _invalid(problem, "update memlane")
@@ -47,14 +54,14 @@ def parse_key(key: object) -> Ticket:
     ticket = decode_ticket(body)
     if not ticket:
         raise _invalid("is cut short")
-    if _encode_with_checksum(body) != text:
+    if prefix + _encode_with_checksum(body) != text:
         raise _invalid("has been altered")
     return ticket
 
 
 def _encode_with_checksum(body: bytes) -> str:
     checksum = hashlib.sha256(body).digest()[:_CHECKSUM_BYTES]
-    return _PREFIX + base64.urlsafe_b64encode(body + checksum).decode().rstrip("=")
+    return base64.urlsafe_b64encode(body + checksum).decode().rstrip("=")
 
 
 def _unquote(text: str) -> str:

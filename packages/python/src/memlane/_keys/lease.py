@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import _socket
-import array
 import errno
 import os
 import select
@@ -13,36 +11,26 @@ from contextlib import suppress
 from functools import partial
 
 from .._errors import MemlaneError
-from .._system import fork, green, poller, unpatched
-from .._system.cleanup import Cleanup, lazily
+from .._system import fork, poller
+from .._system.cleanup import Cleanup
 from .._system.libc import libc
 from .._system.waiting import Pause, Steps, run, sleep
 from . import messages
+from .connection import Connection
 from .messages import Batch, Grant, Kind
 from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_address
 
 # Seconds between attempts to connect to an owner whose listen backlog is full.
 _RETRY_INTERVAL = 0.005
-# `poll` takes no more than 2**31 milliseconds.
-_MAX_POLL_SECONDS = 86400.0
 _NO_LISTENER = (errno.ECONNREFUSED, errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, None)
 
 
-class _UnownedSocket(_socket.socket):
-    """Socket methods for an fd that something else closes."""
-
-    __del__ = _socket.socket.detach
-
-
-class Lease:
+class Lease(Connection):
     """A connection to a key's owner. While it is open, the owner counts one importer."""
 
     def __init__(self, cleanup: Cleanup) -> None:
-        self.fd = fork.Fd(cleanup)
         kind = socket.SOCK_SEQPACKET | socket.SOCK_CLOEXEC
-        self.fd.open(partial(libc.socket, int(socket.AF_UNIX), kind, 0))
-        self._socket = _UnownedSocket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, self.fd.number)
-        self._socket.setblocking(False)
+        super().__init__(cleanup, partial(libc.socket, int(socket.AF_UNIX), kind, 0))
 
     def request_grant(
         self, ticket: Ticket, timeout: float, cleanup: Cleanup
@@ -63,16 +51,23 @@ class Lease:
         message, fds = run(self._asking(messages.encode(Kind.NEXT_BATCH), deadline, cleanup))
         return messages.check_answer(message, Kind.BATCH), fds
 
+    def join(self, reply_key: str, cleanup: Cleanup) -> Steps[list[fork.Fd]]:
+        """Joins a channel. Returns the fds of the owner's answer, which `cleanup` closes."""
+        request = messages.encode(Kind.JOIN, reply_key.encode())
+        message, fds = yield from self._asking(request, time.monotonic() + self._timeout, cleanup)
+        messages.check_answer(message, Kind.ACCEPT)
+        return fds
+
     def _asking(
         self, request: bytes, deadline: float, cleanup: Cleanup
     ) -> Steps[tuple[bytes, list[fork.Fd]]]:
         # If the owner has already closed the connection, its refusal may still be readable.
         with suppress(BrokenPipeError, ConnectionResetError):
-            self._socket.send(request, socket.MSG_NOSIGNAL)
-        is_readable = partial(self._poll, select.POLLIN)
+            self.socket.send(request, socket.MSG_NOSIGNAL)
+        is_readable = partial(self.poll, select.POLLIN)
         while not is_readable():
             yield Pause(self._time_left(deadline), is_readable, partial(poller.when, is_readable))
-        return self._receive(cleanup)
+        return self.receive(cleanup)
 
     def _time_left(self, deadline: float) -> float:
         """Raises `TIMED_OUT` if there is none."""
@@ -86,17 +81,10 @@ class Lease:
 
     def owner_is_gone(self, timeout: float = 0) -> bool:
         """OWNER_GONE is the only message that comes unasked, so a readable socket is enough."""
-        return self._poll(select.POLLIN, timeout)
+        return self.poll(select.POLLIN, timeout)
 
     def is_disconnected(self) -> bool:
-        return self._poll(select.POLLRDHUP)
-
-    def _poll(self, events: int, timeout: float = 0) -> bool:
-        watched = unpatched.poll()
-        watched.register(self.fd.number, events)
-        if timeout and green.is_active():
-            return green.wait_until(partial(watched.poll, 0), timeout)
-        return bool(watched.poll(1000 * min(timeout, _MAX_POLL_SECONDS)))
+        return self.poll(select.POLLRDHUP)
 
     def _connect(self, ticket: Ticket) -> bool:
         """Returns false if the owner's listen backlog is full."""
@@ -107,7 +95,7 @@ class Lease:
             moved = socket_address(ticket.service, own_dir)
             address = moved if os.path.exists(moved) else address
         try:
-            self._socket.connect(address)
+            self.socket.connect(address)
         except BlockingIOError:
             return False
         except OSError as error:
@@ -115,38 +103,6 @@ class Lease:
                 raise _no_listener_error(ticket, own_dir) from None
             raise
         return True
-
-    def _receive(self, cleanup: Cleanup) -> tuple[bytes, list[fork.Fd]]:
-        room = socket.CMSG_SPACE(messages.MAX_FDS * array.array("i").itemsize)
-        receive = partial(self._socket.recvmsg, messages.MAX_BYTES, room, socket.MSG_CMSG_CLOEXEC)
-        replies: list[tuple[bytes, list[tuple[int, int, bytes]], int, object]] = []
-        fds: list[fork.Fd] = []
-
-        def adopt_fds() -> None:
-            numbers = array.array("i")
-            for level, kind, data in replies[0][1] if replies else ():
-                if (level, kind) == (socket.SOL_SOCKET, socket.SCM_RIGHTS):
-                    numbers.frombytes(data)
-            fds.extend(fork.Fd(cleanup) for _ in numbers[len(fds) :])
-            for fd, number in zip(fds, numbers):
-                fd.cell.value = number
-
-        with fork.lock:
-            try:
-                # If the peer closed without reading, the first recv fails and the next succeeds.
-                with suppress(ConnectionResetError):
-                    replies.extend(lazily(receive))
-                if not replies:
-                    replies.extend(lazily(receive))
-                adopt_fds()
-            except BaseException:
-                adopt_fds()  # After KeyboardInterrupt, the fds may have arrived all the same.
-                raise
-        message, _, flags, _ = replies[0]
-        # The kernel drops received fds that would exceed RLIMIT_NOFILE.
-        if flags & socket.MSG_CTRUNC:
-            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-        return message, fds
 
 
 def _no_listener_error(ticket: Ticket, own_dir: str | None) -> MemlaneError:

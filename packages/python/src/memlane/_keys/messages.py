@@ -7,7 +7,7 @@ import json
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from .._checks import MAX_SIZE
 from .._errors import ErrorCode, MemlaneError
@@ -32,7 +32,7 @@ _SECRET_BYTES = 16
 
 
 class Kind(enum.IntEnum):
-    OPEN = 1  # The importer sends this and NEXT_BATCH, and the owner all others.
+    OPEN = 1
     GRANT = 2
     OWNER_GONE = 3
     UNKNOWN_SECRET = 4
@@ -44,6 +44,10 @@ class Kind(enum.IntEnum):
     NEXT_BATCH = 14
     BATCH = 15
     EXPORT_FAILED = 16
+    JOIN = 17
+    ACCEPT = 18
+    REJECT = 19
+    WAKE = 20
 
 
 _REFUSALS: dict[int, tuple[ErrorCode, str]] = {
@@ -130,6 +134,10 @@ def check_answer(message: bytes, expected: Kind) -> bytes:
         return payload
     if kind == Kind.OWNER_GONE:
         raise owner_gone_error()
+    if kind == Kind.REJECT:
+        name, _, cause = payload.decode(errors="replace").partition(" ")
+        code = cast("ErrorCode", name) if name in get_args(ErrorCode) else "UNSUPPORTED"
+        raise MemlaneError(code, f"The channel's owner could not add this receiver: {cause}")
     if kind != Kind.EXPORT_FAILED:
         raise malformed_grant(f"is of kind {kind}")
     cause = payload.decode(errors="replace")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import errno
 import os
 import select
@@ -22,6 +21,7 @@ from .._system.latch import Latch
 from .._system.threads import Worker, report_exception
 from .._system.unpatched import SimpleQueue, Socket
 from . import messages
+from .connection import Connection, send
 from .listener import listen, remove, remove_at_exit
 from .messages import ExportBatch, Grant, Kind
 from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_address
@@ -53,6 +53,8 @@ class Offer:
     on_close: Callable[[Importer], object] | None
     # Whether the holder's allocator would reuse the bytes, even while importers have them mapped.
     may_be_reused: bool = False
+    # Makes it a channel's offer. After the grant, the callee reads the connection.
+    on_connect: Callable[[Connection], object] | None = None
     secret: bytes = field(default_factory=lambda: os.urandom(16), repr=False)
     seal: bytes = field(default_factory=lambda: os.urandom(8), repr=False)
     importers: dict[Socket, Importer] = field(default_factory=dict)
@@ -132,7 +134,7 @@ class KeyService:
                 remove(self._path)
             if announce:
                 for connection in offer.importers:
-                    _send(connection, messages.encode(Kind.OWNER_GONE))
+                    send(connection, messages.encode(Kind.OWNER_GONE))
             is_drained = not offer.importers
         if is_drained or not (offer.grant.needs_owner or offer.may_be_reused):
             offer.drop_holder()
@@ -178,7 +180,7 @@ class KeyService:
         for number, (connection, _) in list(self._pending.items()):
             self._serve(number)  # Its request may have just arrived.
             if number in self._pending:
-                _send(connection, messages.encode(Kind.TOO_MANY_CONNECTIONS))
+                send(connection, messages.encode(Kind.TOO_MANY_CONNECTIONS))
                 self._close(connection)
             if number not in self._granted:
                 return True
@@ -189,7 +191,7 @@ class KeyService:
         self._spare.close()
         try:
             with closing(self._listener.accept()) as connection:
-                _send(connection, messages.encode(Kind.TOO_MANY_CONNECTIONS))
+                send(connection, messages.encode(Kind.TOO_MANY_CONNECTIONS))
         except OSError:
             # Another thread took the freed fd. The connection is still queued, so retry soon.
             unpatched.sleep(0.001)
@@ -200,7 +202,13 @@ class KeyService:
         known = self._pending.get(number) or self._granted.get(number)
         if not known:
             return
-        connection = known[0]
+        connection, state = known
+        if isinstance(state, Offer) and state.on_connect:
+            watched = unpatched.poll()
+            watched.register(number, select.POLLRDHUP)
+            if watched.poll(0):
+                self._close(connection)
+            return
         try:
             request = connection.recv(messages.MAX_BYTES)
         except BlockingIOError:
@@ -216,7 +224,7 @@ class KeyService:
                 self._close(connection)  # Otherwise the importer would wait until its timeout.
                 raise
             if refusal:
-                _send(connection, messages.encode(refusal))
+                send(connection, messages.encode(refusal))
                 self._close(connection)
         # Other messages after the grant are ignored: the importer holds the memory until it closes.
         elif request == messages.encode(Kind.NEXT_BATCH):
@@ -236,7 +244,11 @@ class KeyService:
         importer = Importer(*_CREDENTIALS.unpack(peer)[:2])
         if not offer.any_user and importer.uid != os.geteuid():
             return Kind.WRONG_USER
-        if not _send(connection, messages.encode_grant(offer.seal, offer.grant), offer.fds):
+        try:
+            copy = offer.on_connect and Connection.duplicate(connection.fileno())
+        except OSError:
+            return Kind.TOO_MANY_CONNECTIONS
+        if not send(connection, messages.encode_grant(offer.seal, offer.grant), offer.fds):
             return Kind.TOO_MANY_CONNECTIONS
         del self._pending[connection.fileno()]
         self._granted[connection.fileno()] = (connection, offer)
@@ -244,6 +256,9 @@ class KeyService:
         offer.importers[connection] = importer
         if offer.on_open:
             self._callbacks.put(partial(offer.on_open, importer))
+        if offer.on_connect and copy:
+            self._epoll.modify(connection, select.EPOLLRDHUP)
+            offer.on_connect(copy)
         return None
 
     def _close(self, connection: Socket) -> None:
@@ -271,28 +286,18 @@ class KeyService:
         return None
 
 
-def _send(peer: Socket, message: bytes, fds: Sequence[fork.Fd] = ()) -> bool:
-    numbers = array.array("i", [fd.number for fd in fds])
-    controls = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, numbers)] if numbers else []
-    try:
-        peer.sendmsg([message], controls, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
-    except OSError:
-        return False
-    return True
-
-
 def _send_batch(peer: Socket, export: ExportBatch) -> None:
     """A failure leaves the connection open, since the importer has yet to unmap earlier batches."""
     with closing(Cleanup()) as cleanup:
         try:
             payload, fds = export(cleanup)
-            is_answered = _send(peer, messages.encode(Kind.BATCH, payload), fds)
+            is_answered = send(peer, messages.encode(Kind.BATCH, payload), fds)
         except MemlaneError as error:
-            is_answered = _send(peer, messages.encode(Kind.EXPORT_FAILED, error.message.encode()))
+            is_answered = send(peer, messages.encode(Kind.EXPORT_FAILED, error.message.encode()))
         except OSError:
             is_answered = False
     if not is_answered:
-        _send(peer, messages.encode(Kind.TOO_MANY_CONNECTIONS))
+        send(peer, messages.encode(Kind.TOO_MANY_CONNECTIONS))
 
 
 _service: KeyService | None = None

@@ -1,4 +1,4 @@
-"""64-bit words in shared host memory: atomic access through libatomic, and sleep through futex."""
+"""Words in shared host memory: atomic access through libatomic, and sleep through futex."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ctypes
 import functools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import c_int, c_long, c_uint32, c_uint64, c_void_p
 
 from .._errors import MemlaneError
@@ -38,11 +38,38 @@ class _Functions:
         self.add = library["__atomic_fetch_add_8"]
         self.add.argtypes = [c_void_p, c_uint64, c_int]
         self.load.restype = self.add.restype = c_uint64
+        # These have no `argtypes`, whose checks would take longer than the call.
+        self.load32 = library["__atomic_load_4"]
+        self.exchange32 = library["__atomic_exchange_4"]
+        self.compare_exchange32 = library["__atomic_compare_exchange_4"]
+        self.compare_exchange32.restype = ctypes.c_bool
 
 
 @functools.cache
 def _functions() -> _Functions:
     return _Functions()
+
+
+class Word:
+    """A signed 32-bit word. Values to store may also be unsigned."""
+
+    def __init__(self, address: int) -> None:
+        functions, pointer = _functions(), c_void_p(address)
+        self.load: Callable[[], int] = functools.partial(
+            functions.load32, pointer, _SEQUENTIALLY_CONSISTENT
+        )
+        self._exchange: Callable[[int, int], int] = functools.partial(functions.exchange32, pointer)
+
+    def exchange(self, value: int) -> int:
+        return self._exchange(value, _SEQUENTIALLY_CONSISTENT)
+
+
+def compare_exchange(address: int, expected: int, value: int) -> int:
+    """Stores `value` in a 32-bit word if that is `expected`. Returns what it was, unsigned."""
+    cell = c_uint32(expected)
+    order = _SEQUENTIALLY_CONSISTENT
+    _functions().compare_exchange32(c_void_p(address), ctypes.byref(cell), value, order, order)
+    return cell.value
 
 
 def require() -> None:

@@ -92,8 +92,8 @@ def _checked(info: TensorInfo) -> TensorInfo:
 
 def _from_view(view: View, stream: int | None) -> TensorInfo:
     stream = None if view.device is None else stream
-    mapping = view._ref.mapping
-    return TensorInfo(view.address, view._layout, view.device, False, stream, mapping, [])
+    mapping, holders = view._ref.mapping, view._ref.holders()
+    return TensorInfo(view.address, view._layout, view.device, False, stream, mapping, holders)
 
 
 def _from_interface(source: object, interface: _CudaArrayInterface) -> TensorInfo:

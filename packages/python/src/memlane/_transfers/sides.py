@@ -22,8 +22,8 @@ _MAX_PARTS = 1 << 16
 def _describe(name: str, side: object) -> TensorInfo:
     if isinstance(side, View):
         # Unlike `describe_tensor`, this does not make the unmapping wait for the whole GPU.
-        mapping = side._ref.mapping
-        return TensorInfo(side._address, side._layout, side.device, False, None, mapping, [])
+        mapping, holders = side._ref.mapping, side._ref.holders()
+        return TensorInfo(side._address, side._layout, side.device, False, None, mapping, holders)
     if isinstance(side, SupportsDLPack) or hasattr(side, "__cuda_array_interface__"):
         # A transfer follows PyTorch's current stream by itself, and ordering it here would break a
         # graph capture. Other libraries make the default stream wait for the tensor.

@@ -1,0 +1,1 @@
+"""Channels: messages whose payloads stay in a pool of shared memory."""

@@ -1,0 +1,215 @@
+"""Decides which receiver gets each message.
+
+A message is first blocked, until the queue has room; then queued; then offered in a ring; and then
+taken.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections import OrderedDict
+from typing import Literal, NamedTuple
+
+from .._memory import Memory
+from .._system.latch import Latch
+from .endpoint import MESSAGES, ON_ANSWER, ON_ROOM
+from .payload import Span
+from .pool import Pool
+from .progress import End
+from .receiver import Letter, Receiver
+
+Delivery = Literal["one", "all"]
+
+# Half of a ring. The other half is kept for what is still queued when the channel is released.
+_MAX_QUEUED_BYTES = MESSAGES.capacity // 2
+# A receiver that has not taken its offer after this many seconds loses it.
+_RECALL_DELAY = 0.1
+
+
+class ChannelStats(NamedTuple):
+    # Messages that have been sent and not yet taken. With "all", each receiver's counts.
+    queued: int
+    # Messages that receivers have taken and not released.
+    held: int
+    # The bytes of the pool that are in no slot.
+    free_bytes: int
+    receivers: int
+
+
+class Dispatcher(End):
+    def __init__(self, memory: Memory, delivery: Delivery) -> None:
+        super().__init__("channel")
+        self.pool = Pool(self, memory)
+        self.delivery = delivery
+        # The one that has gone longest without a message is first.
+        self._receivers: list[Receiver] = []
+        # Disconnected receivers that still have the pool mapped.
+        self._leaving: list[Receiver] = []
+        # Each with what to set once it is queued.
+        self._blocked: OrderedDict[Letter, Latch] = OrderedDict()
+        self._queued: OrderedDict[Letter, None] = OrderedDict()
+        self._queued_bytes = 0
+        self._numbers = itertools.count(1)
+        self._recall_at = math.inf
+
+    def make_letter(self, kind: int, span: Span | None, header: bytes) -> Letter:
+        return Letter(kind, next(self._numbers), span, header)
+
+    def submit(self, letter: Letter, queued: Latch) -> None:
+        letter.hold()
+        self._blocked[letter] = queued
+        self.update()
+
+    def withdraw(self, letter: Letter, is_request: bool) -> None:
+        """A plain message can be withdrawn only while it is blocked."""
+        letter.reply = None
+        if self._blocked.pop(letter, None):
+            letter.drop()
+        elif is_request and letter in self._queued:
+            self._dequeue(letter)
+            letter.drop()
+        elif is_request:
+            for receiver in self._receivers:
+                receiver.abort(letter)
+
+    def add(self, receiver: Receiver) -> None:
+        # Only a lone receiver is offered messages before it is free.
+        if self.delivery == "one" and len(self._receivers) == 1:
+            self._requeue(self._receivers[0].recall())
+        self._receivers.insert(0, receiver)
+        self.endpoints = [*self.endpoints, receiver.endpoint]
+        self.update()
+        self.interrupt_leader()
+
+    def advance(self) -> None:
+        for receiver in list(self._receivers):
+            receiver.poll()
+            if receiver.endpoint.has_hung_up or receiver.endpoint.corruption:
+                self._remove(receiver)
+        for receiver in [each for each in self._leaving if each.endpoint.is_disconnected]:
+            self._leaving.remove(receiver)
+            self.endpoints = [each for each in self.endpoints if each is not receiver.endpoint]
+            receiver.reclaim()
+        if self._recall_at < math.inf and time.monotonic() >= self._recall_at:
+            self._recall_overdue()
+        self._offer_queued()
+        while self._blocked and self._has_room_for(next(iter(self._blocked))):
+            letter, queued = self._blocked.popitem(last=False)
+            self._enqueue(letter)
+            queued.set()
+
+    def wanted(self) -> int:
+        needs_room = self._blocked or self._queued or self.pool.reservations
+        return ON_ANSWER | ON_ROOM if needs_room else ON_ANSWER
+
+    def needs_thread(self) -> bool:
+        return True
+
+    def max_sleep(self) -> float:
+        return max(self._recall_at - time.monotonic(), 0)
+
+    def stats(self) -> ChannelStats:
+        everyone = [*self._receivers, *self._leaving]
+        queued = len(self._queued) + sum(len(each.offers) for each in everyone)
+        held = sum(len(each.held) for each in everyone)
+        return ChannelStats(queued, held, self.pool.allocator.free_bytes, len(self._receivers))
+
+    def end(self) -> None:
+        """Withdraws the requests, and deals the queue out among the receivers, busy or not."""
+        for letter in [*self._queued, *(each for r in self._receivers for each in r.offers)]:
+            if letter.reply:
+                self.withdraw(letter, is_request=True)
+        for letter in self._queued:
+            roomy = (
+                each for each in self._receivers if each.endpoint.messages.has_room(letter.size)
+            )
+            if receiver := next(roomy, None):
+                self._take_turn(receiver).offer(letter)
+        for endpoint in self.endpoints:
+            if not endpoint.is_closed:
+                endpoint.end()
+            endpoint.connection.cleanup.close()
+        self.stop()
+        self._receivers, self._leaving = [], []
+        self._queued.clear()
+
+    def _remove(self, receiver: Receiver) -> None:
+        """Stops using its rings. It keeps the slots that it has taken until it has disconnected."""
+        self._receivers.remove(receiver)
+        self._leaving.append(receiver)
+        untaken = receiver.recall()
+        if self.delivery == "one":
+            self._requeue(untaken)
+        else:
+            for letter in untaken:
+                letter.drop()
+        corruption = receiver.endpoint.corruption
+        receiver.disconnect(
+            f"wrote {corruption}, and was disconnected" if corruption else "died or left"
+        )
+
+    def _has_room_for(self, letter: Letter) -> bool:
+        if self.delivery == "all":
+            rings = (each.endpoint.messages for each in self._receivers)
+            return all(ring.has_room(letter.size, _MAX_QUEUED_BYTES) for ring in rings)
+        untaken_bytes = self._queued_bytes + sum(each.offered_bytes for each in self._receivers)
+        return untaken_bytes + letter.size <= _MAX_QUEUED_BYTES
+
+    def _enqueue(self, letter: Letter) -> None:
+        if self.delivery == "one":
+            self._queued[letter] = None
+            self._queued_bytes += letter.size
+            self._offer_queued()
+            return
+        for receiver in self._receivers:
+            letter.hold()
+            receiver.offer(letter)
+        letter.drop()
+
+    def _requeue(self, letters: list[Letter]) -> None:
+        for letter in reversed(letters):
+            self._queued[letter] = None
+            self._queued.move_to_end(letter, last=False)
+            self._queued_bytes += letter.size
+
+    def _dequeue(self, letter: Letter) -> None:
+        del self._queued[letter]
+        self._queued_bytes -= letter.size
+
+    def _offer_queued(self) -> None:
+        while self._queued:
+            letter = next(iter(self._queued))
+            if not (receiver := self._choose_receiver(letter.size)):
+                return
+            self._dequeue(letter)
+            receiver.offer(letter)
+
+    def _choose_receiver(self, size: int) -> Receiver | None:
+        """A lone receiver has no rival, so its ring is filled ahead of time."""
+        is_alone = len(self._receivers) == 1
+        for receiver in self._receivers:
+            endpoint = receiver.endpoint
+            if (is_alone or endpoint.is_waiting()) and endpoint.messages.has_room(
+                size, _MAX_QUEUED_BYTES
+            ):
+                if not is_alone and self._recall_at == math.inf:
+                    self._recall_at = time.monotonic() + _RECALL_DELAY
+                    self.interrupt_leader()
+                return self._take_turn(receiver)
+        return None
+
+    def _take_turn(self, receiver: Receiver) -> Receiver:
+        """Moves a receiver to the end of the line."""
+        self._receivers.remove(receiver)
+        self._receivers.append(receiver)
+        return receiver
+
+    def _recall_overdue(self) -> None:
+        """A receiver may have stopped, or given up waiting, just after it said that it was free."""
+        self._recall_at, now = math.inf, time.monotonic()
+        for receiver in self._receivers if len(self._receivers) > 1 else ():
+            self._requeue(receiver.recall(before=now - _RECALL_DELAY))
+            if receiver.offers:
+                self._recall_at = now + _RECALL_DELAY

@@ -1,0 +1,154 @@
+"""A receiver's side of a channel: it takes messages, answers them, and lends its replies' slots."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from functools import partial
+
+from .._errors import MemlaneError
+from .._memory import Memory
+from .._system import fork
+from .._system.latch import Latch
+from .._system.waiting import Steps
+from .endpoint import ON_ANSWER, ON_MESSAGE, ON_ROOM, Endpoint
+from .payload import Span
+from .pool import Pool
+from .progress import Deadline, End
+from .ring import ABORT, MESSAGE, RELEASE, REPLY, REQUEST, Incoming
+
+
+class InboxState(End):
+    def __init__(self, pool: Memory, reply_pool: Memory | None) -> None:
+        super().__init__("inbox")
+        self.pool = pool
+        self.reply_pool = Pool(self, reply_pool) if reply_pool else None
+        # By id: the requests with no answer yet, each with what is set if it is aborted.
+        self.unanswered: dict[int, Latch] = {}
+        # By id: the blocks of the replies that the channel holds.
+        self._lent: dict[int, Span] = {}
+        self._receives: OrderedDict[Latch, None] = OrderedDict()
+
+    def receiving(self, deadline: Deadline) -> Steps[Incoming | None]:
+        """Takes the next message. Returns `None` if the channel has ended."""
+        while True:
+            # The waiter takes the message itself, so that a cancelled wait loses none.
+            arrival = Latch()
+            try:
+                with fork.lock:
+                    self.check_live()
+                    [endpoint] = self.endpoints
+                    if record := self._take(endpoint):
+                        return record
+                    if endpoint.is_closed or endpoint.corruption:
+                        self.update()
+                        _check_ended(endpoint)
+                        return None
+                    self._receives[arrival] = None
+                    endpoint.set_waiting(True)
+                yield from self.waiting(arrival, deadline, "No message has come")
+            except BaseException:
+                self.call_soon(partial(self._stop_waiting, arrival))
+                raise
+
+    def answer(self, kind: int, number: int) -> None:
+        """Sends a decline or a release."""
+        if kind == RELEASE or self.unanswered.pop(number, None) is not None:
+            self.endpoints[0].post((kind, number, 0, 0, b""))
+
+    def reply(self, number: int, span: Span | None, header: bytes) -> Latch | None:
+        """If the ring is full, returns what is set once the reply is in it."""
+        [endpoint] = self.endpoints
+        del self.unanswered[number]
+        if span and not endpoint.is_closed:
+            span.holders += 1
+            self._lent[number] = span
+        offset, nbytes = (span.offset, span.nbytes) if span else (0, 0)
+        if endpoint.post((REPLY, number, offset, nbytes, header)):
+            return None
+        written = Latch()
+        endpoint.backlog.append(written.set)
+        return written
+
+    def reclaim(self) -> None:
+        """Call this once the channel's owner has unmapped the pool for replies."""
+        while self._lent:
+            self._lent.popitem()[1].drop()
+        for endpoint in self.endpoints:
+            endpoint.has_hung_up = True
+
+    def leave(self) -> None:
+        for endpoint in self.endpoints:
+            self._disconnect(endpoint)
+        self.stop()
+
+    def advance(self) -> None:
+        for endpoint in self.endpoints:
+            if not endpoint.is_closed:
+                if endpoint.incoming.read_head():
+                    endpoint.read_incoming(self._handle_notice)
+                if endpoint.backlog:
+                    endpoint.flush()
+                if endpoint.has_hung_up or endpoint.corruption:
+                    self._disconnect(endpoint)
+            if self._receives and (endpoint.messages.read_head() or endpoint.corruption):
+                self._receives.popitem(last=False)[0].set()
+            while self._receives and endpoint.is_closed:
+                self._receives.popitem(last=False)[0].set()
+
+    def wanted(self) -> int:
+        for_room = ON_ROOM if self.reply_pool and self.reply_pool.reservations else 0
+        return ON_ANSWER | for_room | (ON_MESSAGE if self._receives else 0)
+
+    def needs_thread(self) -> bool:
+        return bool(self.endpoints and self.endpoints[0].backlog)
+
+    def _take(self, endpoint: Endpoint) -> Incoming | None:
+        ring = endpoint.messages
+        position = ring.position
+        record = ring.read() or (ring.read() if ring.read_head() else None)
+        if ring.position != position:
+            endpoint.notify(ON_ROOM)
+        if not record:
+            return None
+        kind, number, offset, nbytes, _ = record
+        if kind not in (MESSAGE, REQUEST) or offset + nbytes > self.pool.nbytes:
+            ring.corruption = "a message that is not in the pool"
+            return None
+        if kind == REQUEST:
+            self.unanswered[number] = aborted = Latch()
+            aborted.is_set = endpoint.is_closed
+        if self._receives:
+            endpoint.set_waiting(True)
+            self.update()
+        return record
+
+    def _stop_waiting(self, arrival: Latch) -> None:
+        self._receives.pop(arrival, None)
+        if not self._receives:
+            self.endpoints[0].set_waiting(False)
+
+    def _disconnect(self, endpoint: Endpoint) -> None:
+        endpoint.close()
+        for aborted in self.unanswered.values():
+            aborted.set()
+
+    def _handle_notice(self, record: Incoming) -> bool:
+        kind, number = record[:2]
+        if kind == RELEASE:
+            if span := self._lent.pop(number, None):
+                span.drop()
+            return span is not None
+        # An abort may have crossed with the answer.
+        if aborted := self.unanswered.get(number):
+            aborted.set()
+        return kind == ABORT
+
+
+def _check_ended(endpoint: Endpoint) -> None:
+    if corruption := endpoint.corruption:
+        cause = f"This receiver's rings had {corruption}, so it has left the channel"
+    elif not endpoint.has_ended():
+        cause = "The channel's owner has died, or has disconnected this receiver"
+    else:
+        return
+    raise MemlaneError("PEER_GONE", f"{cause}; release the inbox, and open a key again")

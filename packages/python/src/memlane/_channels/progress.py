@@ -1,0 +1,280 @@
+"""Drives one end of a channel.
+
+One thread at a time, the leader, sleeps on the sockets. A blocked caller takes that role if it is
+free, which spares a switch of threads. Otherwise the end's own thread does, while there is a need.
+All state is guarded by `fork.lock`.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import select
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from typing import Generic, TypeVar
+
+from .._checks import check_timeout
+from .._errors import MemlaneError
+from .._keys.connection import MAX_POLL_SECONDS
+from .._system import fork, green, unpatched
+from .._system.cleanup import Cleanup, consume, lazily
+from .._system.latch import Latch
+from .._system.libc import libc
+from .._system.threads import Worker
+from .._system.waiting import Callback, Pause, Steps
+from .._system.wakeup import Wakeup
+from .._tensors import exports
+from .endpoint import Endpoint
+from .spin import spin_while
+
+_T = TypeVar("_T")
+
+
+class Deadline:
+    def __init__(self, timeout: float | None) -> None:
+        self._limit = check_timeout(timeout)
+        self._at = time.monotonic() + self._limit
+
+    def left(self, problem: str) -> float:
+        """Returns the seconds that are left, or raises `TIMED_OUT`."""
+        if (left := self._at - time.monotonic()) > 0:
+            return left
+        raise MemlaneError("TIMED_OUT", f"{problem} after {self._limit} s; allow more time")
+
+
+class Wait(Latch, Generic[_T]):
+    """A pending call. Only the first `settle` counts."""
+
+    def settle(self, outcome: _T | MemlaneError) -> None:
+        if not self.is_set:
+            self._outcome = outcome
+            self.set()
+
+    def has_outcome(self) -> bool:
+        return hasattr(self, "_outcome")
+
+    def result(self) -> _T:
+        """Hands the outcome over, so that only the caller holds it."""
+        outcome: _T | MemlaneError = vars(self).pop("_outcome")
+        if isinstance(outcome, MemlaneError):
+            raise outcome
+        return outcome
+
+
+class _Bell:
+    """An eventfd that ends the leader's sleep. It is closed when it is collected."""
+
+    def __init__(self) -> None:
+        self._cleanup = Cleanup()
+        self.fd = fork.Fd(self._cleanup)
+        self.fd.open(partial(libc.eventfd, 0, os.O_CLOEXEC | os.O_NONBLOCK))
+
+    def ring(self) -> None:
+        os.write(self.fd.number, (1).to_bytes(8, sys.byteorder))
+
+    def clear(self) -> None:
+        with suppress(BlockingIOError):
+            os.read(self.fd.number, 8)
+
+
+class End(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.is_released = False
+        # Those whose sockets are open. It is replaced, never changed.
+        self.endpoints: list[Endpoint] = []
+        self._pid = fork.pid
+        self._bell: _Bell | None = _Bell()
+        # The thread id of the leader.
+        self._leader: int | None = None
+        # For each call that is pending without being the leader, what ends its sleep.
+        self._followers: set[Latch] = set()
+        self._deferred: deque[Callback] = deque()
+        self._wakeup = Wakeup()
+        self._worker = Worker("memlane-channel", self._serve)
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Reads the rings, and does what has become possible."""
+
+    @abstractmethod
+    def wanted(self) -> int:
+        """Returns the events that should wake this end."""
+
+    @abstractmethod
+    def needs_thread(self) -> bool:
+        """Whether the sockets must be watched even with no call pending."""
+
+    def max_sleep(self) -> float:
+        return math.inf
+
+    def start(self) -> None:
+        self._worker.start()
+
+    def is_inherited(self) -> bool:
+        return self._pid != fork.pid
+
+    def check_live(self) -> None:
+        if self._pid != fork.pid:
+            message = (
+                f"This {self.name} belongs to the process that forked this one; open a key here"
+            )
+            raise MemlaneError("RELEASED", message)
+        if self.is_released:
+            raise MemlaneError(
+                "RELEASED", f"This {self.name} has been released; use it before that"
+            )
+
+    def update(self) -> None:
+        """Call this after any change of state."""
+        if self.is_released:
+            return
+        while self._deferred:
+            self._deferred.popleft()()
+        self.advance()
+        if self._leader is not None:
+            self._ask_for_wakeups()
+        elif self._followers or self.needs_thread():
+            self._wakeup.wake()
+
+    def call_soon(self, action: Callback) -> None:
+        """Runs `action` with the lock held. Any thread or finalizer may call this."""
+        if self.is_released or self._pid != fork.pid or sys.is_finalizing():
+            return
+        self._deferred.append(action)
+        if fork.lock.is_held_here():  # The state may be halfway through a change.
+            self._wakeup.wake()
+            self.interrupt_leader()
+        else:
+            with fork.lock:
+                self.update()
+
+    def check_sockets(self) -> None:
+        """Catches up, without waiting, with all that the other ends have done."""
+        if self._pid == fork.pid and not self._lead(Latch(), 0):
+            with fork.lock:
+                self.update()
+
+    def interrupt_leader(self) -> None:
+        if self._bell and self._leader is not None:
+            self._bell.ring()
+
+    def stop(self) -> None:
+        """Every pending call then raises `RELEASED`."""
+        self.interrupt_leader()
+        self.is_released = True
+        self.endpoints, self._bell = [], None
+        self._deferred.clear()
+        self._worker.stop()
+        self._wakeup.wake()
+        for follower in list(self._followers):
+            follower.set()
+
+    def waiting(self, wait: Latch, deadline: Deadline, problem: str) -> Steps[None]:
+        while not wait.is_set:
+            self.check_live()
+            # A dropped tensor may be all that still holds a slot.
+            exports.sweep_cheaply()
+            left = deadline.left(problem)
+            yield Pause(left, partial(self._block, wait), partial(self._subscribe, wait))
+        self.check_live()
+
+    def _block(self, wait: Latch, seconds: float) -> None:
+        if not green.is_active():
+            endpoints = self.endpoints
+            peek = partial(_peek, wait, endpoints)
+            seen = peek()
+            with fork.lock:
+                self.update()
+            if wait.is_set:
+                return
+            if spin_while(peek, seen, seconds):
+                with fork.lock:
+                    self.update()
+                return
+            if not self.needs_thread() and self._lead(wait, seconds):
+                return
+        try:
+            self._follow(wait)
+            wait.wait(seconds)
+        finally:
+            self._followers.discard(wait)
+
+    def _follow(self, wait: Latch) -> None:
+        with fork.lock:
+            self.check_live()
+            self._followers.add(wait)
+            self.update()
+
+    def _subscribe(self, wait: Latch, callback: Callback) -> Callback:
+        self._follow(wait)
+        return partial(
+            consume, lazily(wait.subscribe(callback), partial(self._followers.discard, wait))
+        )
+
+    def _lead(self, wait: Latch, seconds: float) -> bool:
+        """Sleeps on the sockets. Returns false at once if another thread is doing so."""
+        me = unpatched.get_ident()
+        ready: list[tuple[int, int]] = []
+        try:
+            with fork.lock:
+                bell = self._bell
+                if self._leader is not None or not bell:
+                    return False
+                self._leader = me
+                self.update()
+                seconds = min(seconds, self.max_sleep(), MAX_POLL_SECONDS)
+                sockets = {
+                    each.connection.fd.number: each
+                    for each in self.endpoints
+                    if not each.is_disconnected
+                }
+                if wait.is_set:
+                    return True
+            watched = unpatched.poll()
+            for number in (bell.fd.number, *sockets):
+                watched.register(number, select.POLLIN)
+            unsubscribe = wait.subscribe(bell.ring)
+            try:
+                ready = watched.poll(1000 * seconds)
+            finally:
+                unsubscribe()
+            return True
+        finally:
+            with fork.lock:
+                if self._leader == me:
+                    self._leader = None
+                    for number, _ in () if self.is_released else ready:
+                        if endpoint := sockets.get(number):
+                            endpoint.read_socket()
+                        elif bell:
+                            bell.clear()
+                    for endpoint in self.endpoints:
+                        endpoint.stay_awake()
+                    self.update()
+
+    def _ask_for_wakeups(self) -> None:
+        """Twice is enough: a peer that has cleared a mask since then has also sent a wake-up."""
+        wanted = self.wanted()
+        if any([endpoint.sleep(wanted) for endpoint in self.endpoints if not endpoint.is_closed]):  # noqa: C419
+            self.advance()
+            if self.wanted() != wanted or any(each.backlog for each in self.endpoints):
+                for endpoint in self.endpoints:
+                    endpoint.sleep(self.wanted())
+                self.advance()
+
+    def _serve(self) -> None:
+        with fork.lock:
+            self.update()
+            is_needed = bool(self._followers) or self.needs_thread()
+        if not (is_needed and self._lead(Latch(), math.inf)) and not self.is_released:
+            self._wakeup.sleep(math.inf)
+
+
+def _peek(wait: Latch, endpoints: list[Endpoint]) -> object:
+    return wait.is_set, [endpoint.peek() for endpoint in endpoints]

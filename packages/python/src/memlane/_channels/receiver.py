@@ -1,0 +1,146 @@
+"""A channel's record of one receiver.
+
+It has all that is needed to take back what the receiver holds, so nothing depends on the receiver
+once it has died.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import OrderedDict
+from functools import partial
+
+from .._errors import MemlaneError
+from .._mapping import MappingRef
+from .endpoint import ON_MESSAGE, Endpoint
+from .payload import PayloadRef, Reply, Span
+from .progress import End, Wait
+from .ring import ABORT, DECLINE, RELEASE, REPLY, REQUEST, Incoming, size_of
+
+
+class Letter:
+    """A message on its way. Wherever it is kept, it holds its span once."""
+
+    def __init__(self, kind: int, number: int, span: Span | None, header: bytes) -> None:
+        self.number = number
+        self.record = (kind, number, span.offset if span else 0, span.nbytes if span else 0, header)
+        self.size = size_of(len(header))
+        self._span = span
+        # Set while a request awaits its reply.
+        self.reply: Wait[Reply] | None = None
+
+    def hold(self) -> None:
+        if self._span:
+            self._span.holders += 1
+
+    def drop(self) -> None:
+        if self._span:
+            self._span.drop()
+
+
+class Receiver:
+    def __init__(self, end: End, endpoint: Endpoint, pool: MappingRef, reply_bytes: int) -> None:
+        """`pool` is its pool for replies. Without one, the channel's stands in, for empty ones."""
+        self.endpoint = endpoint
+        # What it has been offered and has not taken, with the position and the time of each offer.
+        self.offers: OrderedDict[Letter, tuple[int, float]] = OrderedDict()
+        self.offered_bytes = 0
+        # By id: what it has taken and not released, and the requests that it has not answered.
+        self.held: dict[int, Letter] = {}
+        self._unanswered: dict[int, Letter] = {}
+        self._end = end
+        self._pool: MappingRef | None = pool
+        self._reply_bytes = reply_bytes
+
+    def offer(self, letter: Letter) -> None:
+        """Writes a message for which its ring has room."""
+        self.offers[letter] = (self.endpoint.messages.write(letter.record), time.monotonic())
+        self.offered_bytes += letter.size
+        self.endpoint.notify(ON_MESSAGE)
+
+    def poll(self) -> None:
+        """Reads what it has taken, answered and released."""
+        endpoint, ring = self.endpoint, self.endpoint.messages
+        # It takes a message before it answers, so reading in this order finds no answer too early.
+        has_answers = endpoint.incoming.read_head()
+        if self.offers:
+            ring.read_tail()
+            while self.offers and ring.was_read(next(iter(self.offers.values()))[0]):
+                self._mark_taken(self.offers.popitem(last=False)[0])
+        if has_answers:
+            endpoint.read_incoming(self._handle_answer)
+        endpoint.flush()
+
+    def recall(self, before: float = math.inf) -> list[Letter]:
+        """Takes back the offers that were made before a time, and returns their messages."""
+        due = [letter for letter, (_, offered_at) in self.offers.items() if offered_at < before]
+        # Newest first, so that a receiver that is reading gets no message after one it has lost.
+        return [letter for letter in reversed(due) if self._recall(letter)][::-1]
+
+    def abort(self, letter: Letter) -> None:
+        """Withdraws a request, if it is this receiver's. If it has been taken, says so instead."""
+        if letter in self.offers and self._recall(letter):
+            letter.drop()
+        elif letter.number in self._unanswered:
+            self.endpoint.post((ABORT, letter.number, 0, 0, b""))
+
+    def disconnect(self, cause: str) -> None:
+        """Fails the requests that it has not answered. `cause` continues "The receiver"."""
+        self.endpoint.close()
+        for letter in self._unanswered.values():
+            _fail(letter, cause)
+        self._unanswered.clear()
+        self._pool = None
+
+    def reclaim(self) -> None:
+        """Call this once it can no longer touch the pool."""
+        while self.held:
+            self.held.popitem()[1].drop()
+        self.endpoint.connection.cleanup.close()
+
+    def _recall(self, letter: Letter) -> bool:
+        position, _ = self.offers.pop(letter)
+        if is_recalled := self.endpoint.messages.recall(position):
+            self.offered_bytes -= letter.size
+        else:
+            self._mark_taken(letter)
+        return is_recalled
+
+    def _mark_taken(self, letter: Letter) -> None:
+        self.offered_bytes -= letter.size
+        self.held[letter.number] = letter
+        if letter.record[0] == REQUEST:
+            self._unanswered[letter.number] = letter
+
+    def _handle_answer(self, record: Incoming) -> bool:
+        kind, number, offset, nbytes, header = record
+        if kind == RELEASE:
+            if letter := self.held.pop(number, None):
+                letter.drop()
+            return letter is not None
+        request = self._unanswered.get(number)
+        if not request or not self._pool:
+            return False
+        if kind == DECLINE:
+            _fail(request, "released the message")
+        elif kind == REPLY and offset + nbytes <= self._reply_bytes:
+            give_back = (
+                partial(self.endpoint.post, (RELEASE, number, 0, 0, b"")) if nbytes else None
+            )
+            if wait := request.reply:
+                request.reply = None
+                ref = PayloadRef(self._end, self._pool, give_back, nbytes)
+                wait.settle(Reply(ref, offset, nbytes, header))
+            elif give_back:
+                give_back()
+        else:
+            return False
+        del self._unanswered[number]
+        return True
+
+
+def _fail(request: Letter, cause: str) -> None:
+    if request.reply:
+        problem = f"The receiver that took this request {cause} without replying"
+        request.reply.settle(MemlaneError("PEER_GONE", f"{problem}; send it again if that is safe"))
