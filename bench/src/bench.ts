@@ -1,5 +1,6 @@
 import type { Context } from '@memlane/protocol';
 import { type Report, scenarios } from '../../packages/cli/dist/testing.js';
+import { isChannelTrial, measureChannelTrial } from './channels/measure.js';
 import { compileDriver, measureDriver } from './driver.js';
 import type { Figure, Figures } from './figures.js';
 import { fromRoot, run, Worker } from './programs.js';
@@ -60,6 +61,12 @@ export class Bench {
     };
     const chosen = this.#scenarios.filter((name) => withSweep || !isSweep(name));
     if (chosen.length > 0) await add('memlane perf', () => this.#perf(chosen));
+
+    // Each is next to its peer in time, so that both see the same machine.
+    for (const { scenario, baseline } of this.rows) {
+      for (const name of [scenario, baseline?.({ seconds: 0 }) ?? ''].filter(isChannelTrial))
+        figures[name] = await attempt(name, () => measureChannelTrial(name, this.#isQuick));
+    }
 
     const peers = this.#peersOf((scenario) => (parseTrial(scenario) ? {} : figures[scenario]));
     const names = new Set([...this.rows.map(({ scenario }) => scenario), ...peers]);

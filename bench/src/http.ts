@@ -10,7 +10,7 @@ import type { AddressInfo } from 'node:net';
 import { buffer, text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { createContext, type Counter, type Memory } from '@memlane/protocol';
-import { run } from './programs.js';
+import { run, twoCpus } from './programs.js';
 
 const self = fileURLToPath(import.meta.url);
 const bodyBytes = 4096;
@@ -141,13 +141,6 @@ async function compare(connections: number): Promise<void> {
     );
     child.disconnect();
   }
-}
-
-/** The first two CPUs that this process may use, as a list for `taskset`. */
-function twoCpus(): string {
-  const status = readFileSync('/proc/self/status', 'ascii');
-  const [, first, second] = /Cpus_allowed_list:\s*(\d+)(,\d+)?/.exec(status) ?? [];
-  return first + (second || `,${Number(first) + 1}`);
 }
 
 const [role = '16', argument] = process.argv.slice(2);

@@ -1,6 +1,6 @@
 import { spawn, type ChildProcessByStdio, type SpawnOptions } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -40,18 +40,27 @@ export async function run(
   return output;
 }
 
+/** The first two CPUs that this process may use, as a list for `taskset`. */
+export function twoCpus(): string {
+  const status = readFileSync('/proc/self/status', 'ascii');
+  const [, first, second] = /Cpus_allowed_list:\s*(\d+)(,\d+)?/.exec(status) ?? [];
+  return first + (second || `,${Number(first) + 1}`);
+}
+
+/** The environment in which Python finds this checkout's memlane. */
+export function pythonEnv(): NodeJS.ProcessEnv {
+  const folders = [fromRoot('packages/python/src'), process.env.PYTHONPATH ?? []].flat();
+  return { ...process.env, PYTHONPATH: folders.join(delimiter) };
+}
+
 /** A process that answers each line `[action, ...args]` with a line `{ result }` or `{ error }`. */
 export class Worker {
   readonly #child: ChildProcessByStdio<Writable, Readable, null>;
   readonly #replies: AsyncIterator<string, undefined>;
 
-  /** Starts a script in `bench/python`, with this checkout's memlane. */
+  /** Starts a script in `bench/python`. */
   static python(script: string, ...args: string[]): Worker {
-    const folders = [fromRoot('packages/python/src'), process.env.PYTHONPATH ?? []].flat();
-    return new Worker('python3', [fromRoot(`bench/python/${script}`), ...args], {
-      ...process.env,
-      PYTHONPATH: folders.join(delimiter),
-    });
+    return new Worker('python3', [fromRoot(`bench/python/${script}`), ...args], pythonEnv());
   }
 
   constructor(program: string, args: readonly string[], env = process.env) {

@@ -139,6 +139,30 @@ const pythonRows: Row[] = [
   { ...versus('python/to-gpu/16-blocks', 'triton', ['max', 40e-6]), quantity: 'callSeconds' },
 ];
 
+/** A trial of a channel beside the same one over a Unix socket, or over zeromq.js. */
+const channelRow = (trial: string, target: Row['target'], peer = 'socket'): Row => ({
+  scenario: `host/channel/${trial}`,
+  ...namedBaseline(peer === 'socket' ? 'Unix socket' : 'zeromq.js', `${peer}/${trial}`),
+  ...(target && { target }),
+});
+
+const channelRows: Row[] = [
+  channelRow('request/node', ['time', 0.3]),
+  channelRow('request/python', ['time', 0.6]),
+  channelRow('one-way/64B', ['speed', 3], 'zeromq'),
+  channelRow('round-trip/6MB', ['speed', 30]),
+  ...['-two-cores', ''].flatMap((cores) =>
+    Object.entries({ '12KB': 1, '150KB': 1, '6MB': 1.5 }).map(([size, speed]) =>
+      channelRow(`gateway/${size}${cores}`, ['speed', speed]),
+    ),
+  ),
+  {
+    scenario: 'gpu/channel/tensor/64MiB',
+    ...namedBaseline('`torch.multiprocessing`', 'torch/hand-over'),
+    target: ['speed', 8],
+  },
+];
+
 /** The scenarios that a user would choose by. */
 export const headlines = [
   'serving/to-host/256-blocks-beside-model',
@@ -156,6 +180,7 @@ export const headlines = [
 export const rows: readonly Row[] = [
   ...servingRows,
   ...pythonRows,
+  ...channelRows,
 
   ...['256MiB', '1GiB'].flatMap((size) =>
     [driver, ucx('ucp_put_bw')].map((baseline): Row => ({

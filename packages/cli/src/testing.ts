@@ -5,4 +5,4 @@ export { runScenarios, type Report } from './perf/run.js';
 export { scenarios } from './perf/scenarios.js';
 export { copyToPeer } from './perf/scenarios/copies.js';
 export { shuffled } from './perf/shuffled.js';
-export { median, sample } from './perf/timing.js';
+export { median, medianSeconds, sample } from './perf/timing.js';

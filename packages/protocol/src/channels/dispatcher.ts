@@ -16,7 +16,7 @@ export type Delivery = 'one' | 'all';
 export interface ChannelStats {
   /** Messages that have been sent and not yet taken. With `'all'`, each receiver's counts. */
   readonly queued: number;
-  /** Messages that receivers have taken and not released. */
+  /** Messages with payloads that receivers have taken and not released. */
   readonly held: number;
   /** The bytes of the pool that are in no slot. */
   readonly freeBytes: number;

@@ -35,7 +35,7 @@ export class Receiver {
   /** What it has been offered and has not taken. */
   readonly offers = new Queue<Offer>();
   offeredBytes = 0;
-  /** By id: what it has taken and not released, and the requests that it has not answered. */
+  /** By id: the payloads that it has not released, and the requests that it has not answered. */
   readonly held = new Map<number, Outgoing>();
   readonly #unanswered = new Map<number, Outgoing>();
   readonly #progress: Progress;
@@ -122,7 +122,7 @@ export class Receiver {
   #markTaken(message: Outgoing): void {
     const { id, kind, size } = message.record;
     this.offeredBytes -= size;
-    this.held.set(id, message);
+    if (message.slot) this.held.set(id, message);
     if (kind === recordKinds.request) this.#unanswered.set(id, message);
   }
 

@@ -143,10 +143,9 @@ export class Ring {
     return (this.#layout.start + (position & (this.#layout.capacity - 1))) >> 2;
   }
 
-  /** Gives a record a new state if it has no claim yet, and returns the state that it had. */
+  /** Gives a record a new state, and returns the old. The end that finds `written` has won. */
   #claim(position: number, state: number): number {
-    const [at, expected] = [this.#wordAt(position), position + states.written];
-    return (Atomics.compareExchange(this.#words, at, expected, position + state) - position) | 0;
+    return (Atomics.exchange(this.#words, this.#wordAt(position), position + state) - position) | 0;
   }
 
   #decode(at: number, kind: number, headerBytes: number): IncomingRecord | undefined {

@@ -17,7 +17,7 @@ from .admission import Admission
 from .dispatcher import ChannelStats, Delivery, Dispatcher
 from .header import encode_header
 from .payload import Reply, Slot
-from .pool import following_stream, span_of
+from .pool import order_of, span_of
 from .progress import Deadline, Wait
 from .ring import MESSAGE, REQUEST
 
@@ -137,7 +137,8 @@ class Channel:
     ) -> Steps[None]:
         dispatcher, deadline, data = self._dispatcher, Deadline(timeout), encode_header(header)
         dispatcher.check_live()
-        yield from following_stream(slot, dispatcher.pool, stream, deadline)
+        if order := order_of(slot, dispatcher.pool, stream):
+            yield from order.reaching(deadline)
         queued, letter = Latch(), None
         try:
             with fork.lock:

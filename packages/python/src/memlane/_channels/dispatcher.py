@@ -31,7 +31,7 @@ _RECALL_DELAY = 0.1
 class ChannelStats(NamedTuple):
     # Messages that have been sent and not yet taken. With "all", each receiver's counts.
     queued: int
-    # Messages that receivers have taken and not released.
+    # Messages with payloads that receivers have taken and not released.
     held: int
     # The bytes of the pool that are in no slot.
     free_bytes: int
@@ -102,7 +102,8 @@ class Dispatcher(End):
 
     def wanted(self) -> int:
         needs_room = self._blocked or self._queued or self.pool.reservations
-        return ON_ANSWER | ON_ROOM if needs_room else ON_ANSWER
+        has_backlog = any(endpoint.backlog for endpoint in self.endpoints)
+        return ON_ANSWER | ON_ROOM if needs_room or has_backlog else ON_ANSWER
 
     def needs_thread(self) -> bool:
         return True

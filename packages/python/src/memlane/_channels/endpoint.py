@@ -13,7 +13,7 @@ from .._keys import messages
 from .._keys.connection import Connection, send
 from .._keys.messages import Kind
 from .._system import fork, libc
-from .._system.atomics import Word
+from .._system.atomics import ORDER, Word
 from .._system.cleanup import Cleanup
 from .._system.waiting import Callback
 from .ring import RELEASE, Incoming, Outgoing, Ring, RingLayout, size_of
@@ -74,7 +74,7 @@ class Endpoint:
         return self._waiting_at.load() & 0xFFFFFFFF == self.messages.position + 1
 
     def set_waiting(self, is_waiting: bool) -> None:
-        self._waiting_at.exchange(self.messages.position + 1 if is_waiting else 0)
+        self._waiting_at.exchange(self.messages.position + 1 if is_waiting else 0, ORDER)
         if is_waiting:
             self.notify(ON_ROOM)
 
@@ -82,7 +82,7 @@ class Endpoint:
         return self._ended.load() == 1
 
     def end(self) -> None:
-        self._ended.exchange(1)
+        self._ended.exchange(1, ORDER)
         self.close()
 
     def read_incoming(self, handle: Callable[[Incoming], bool]) -> None:
@@ -110,16 +110,19 @@ class Endpoint:
 
     def notify(self, event: int) -> None:
         """Wakes the other end, if it is asleep and wants that event."""
-        if self._peers_mask.load() & event and self._peers_mask.exchange(0) and not self.is_closed:
+        if (
+            self._peers_mask.load() & event
+            and self._peers_mask.exchange(0, ORDER)
+            and not self.is_closed
+        ):
             send(self.connection.socket, _WAKE)
 
-    def sleep(self, wanted: int) -> bool:
-        """Asks to be woken by these events. If that is news, the rings must be read once more."""
-        wanted |= ON_ROOM if self.backlog else 0
-        return self._own_mask.exchange(wanted) != wanted
+    def sleep(self, wanted: int) -> None:
+        """Asks to be woken by these events. The caller must then read the rings once more."""
+        self._own_mask.exchange(wanted, ORDER)
 
     def stay_awake(self) -> None:
-        self._own_mask.exchange(0)
+        self._own_mask.exchange(0, ORDER)
 
     def read_socket(self) -> None:
         """Reads one message. Any but a wake-up means that the other end has hung up."""
@@ -138,7 +141,7 @@ class Endpoint:
             self.flush()
 
     def _try_to_write(self, record: Outgoing) -> bool:
-        if has_room := self._outgoing.has_room(size_of(len(record[-1]))):
+        if has_room := self._outgoing.has_room(size_of(len(record[4]))):
             self._outgoing.write(record)
         # Releases are read when they are needed, unless they have filled the ring.
         self.notify(ON_ROOM if has_room and record[0] == RELEASE else ON_ANSWER)

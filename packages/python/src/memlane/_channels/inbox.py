@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack, closing
 
-from .._checks import check_choice, check_integer
+from .._checks import check_choice, check_integer, check_timeout
 from .._errors import MemlaneError, translate_os_errors
 from .._keys.key_text import parse_key
 from .._keys.messages import malformed_grant
@@ -30,6 +30,8 @@ class Inbox:
 
     def receive(self, timeout: float | None = None) -> Message | None:
         """Returns the next message, or `None` if the channel has been released and has no more."""
+        if (timeout is None or check_timeout(timeout)) and (record := self._state.take_soon()):
+            return Message(self._state, record)
         return run(self._receiving(timeout))
 
     async def receive_async(self, timeout: float | None = None) -> Message | None:
@@ -72,7 +74,13 @@ class Inbox:
         return self
 
     def __next__(self) -> Message:
-        if (message := run(self._iterating())) is None:
+        try:
+            message = self.receive()
+        except MemlaneError:
+            if not self._state.is_released:
+                raise
+            message = None
+        if message is None:
             raise StopIteration
         return message
 
@@ -80,18 +88,15 @@ class Inbox:
         return iter(self)
 
     async def __anext__(self) -> Message:
-        if (message := await run_async(self._iterating())) is None:
+        try:
+            message = await self.receive_async()
+        except MemlaneError:
+            if not self._state.is_released:
+                raise
+            message = None
+        if message is None:
             raise StopAsyncIteration
         return message
-
-    def _iterating(self) -> Steps[Message | None]:
-        """A loop also ends when the inbox is released."""
-        try:
-            return (yield from self._receiving(None))
-        except MemlaneError:
-            if self._state.is_released:
-                return None
-            raise
 
     def _receiving(self, timeout: float | None) -> Steps[Message | None]:
         record = yield from self._state.receiving(Deadline(timeout))

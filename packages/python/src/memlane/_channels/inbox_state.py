@@ -15,6 +15,7 @@ from .payload import Span
 from .pool import Pool
 from .progress import Deadline, End
 from .ring import ABORT, MESSAGE, RELEASE, REPLY, REQUEST, Incoming
+from .spin import spin_while
 
 
 class InboxState(End):
@@ -27,6 +28,24 @@ class InboxState(End):
         # By id: the blocks of the replies that the channel holds.
         self._lent: dict[int, Span] = {}
         self._receives: OrderedDict[Latch, None] = OrderedDict()
+
+    def take_soon(self) -> Incoming | None:
+        """For a caller that may block: takes a message that is there, or that comes during a spin.
+
+        This is several times faster than `receiving`.
+        """
+        with fork.lock:
+            self.check_live()
+            [endpoint] = self.endpoints
+            seen = endpoint.peek()
+            if record := self._take(endpoint):
+                return record
+            endpoint.set_waiting(True)
+        if not spin_while(endpoint.peek, seen):
+            return None
+        with fork.lock:
+            self.check_live()
+            return self._take(endpoint)
 
     def receiving(self, deadline: Deadline) -> Steps[Incoming | None]:
         """Takes the next message. Returns `None` if the channel has ended."""
@@ -45,7 +64,7 @@ class InboxState(End):
                         return None
                     self._receives[arrival] = None
                     endpoint.set_waiting(True)
-                yield from self.waiting(arrival, deadline, "No message has come")
+                yield from self.waiting(arrival, deadline, "No message has come", spins=False)
             except BaseException:
                 self.call_soon(partial(self._stop_waiting, arrival))
                 raise
@@ -96,8 +115,8 @@ class InboxState(End):
                 self._receives.popitem(last=False)[0].set()
 
     def wanted(self) -> int:
-        for_room = ON_ROOM if self.reply_pool and self.reply_pool.reservations else 0
-        return ON_ANSWER | for_room | (ON_MESSAGE if self._receives else 0)
+        needs_room = (self.reply_pool and self.reply_pool.reservations) or self.needs_thread()
+        return ON_ANSWER | (ON_ROOM if needs_room else 0) | (ON_MESSAGE if self._receives else 0)
 
     def needs_thread(self) -> bool:
         return bool(self.endpoints and self.endpoints[0].backlog)
@@ -105,7 +124,7 @@ class InboxState(End):
     def _take(self, endpoint: Endpoint) -> Incoming | None:
         ring = endpoint.messages
         position = ring.position
-        record = ring.read() or (ring.read() if ring.read_head() else None)
+        record = ring.read() if ring.read_head() else None
         if ring.position != position:
             endpoint.notify(ON_ROOM)
         if not record:

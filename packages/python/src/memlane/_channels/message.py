@@ -11,10 +11,11 @@ from .._system.latch import Latch
 from .._system.waiting import Steps, run
 from .header import encode_header
 from .inbox_state import InboxState
-from .payload import PayloadRef, Received, Slot
-from .pool import following_stream, span_of
+from .payload import Received, Slot
+from .pool import order_of, span_of
 from .progress import Deadline
-from .ring import DECLINE, RELEASE, REQUEST, Incoming
+from .ring import DECLINE, RELEASE, Incoming
+from .stream_order import StreamOrder
 
 _NO_DEADLINE = Deadline(None)
 
@@ -52,43 +53,55 @@ class Signal:
 class Message(Received):
     """Its bytes lie in the channel's pool. Releasing a request with no reply fails it."""
 
+    _end: InboxState
+
     def __init__(self, inbox: InboxState, record: Incoming) -> None:
-        kind, number, offset, nbytes, header = record
-        ref = PayloadRef(inbox, inbox.pool._ref, partial(inbox.answer, RELEASE, number), nbytes)
-        self._aborted = inbox.unanswered.get(number) if kind == REQUEST else None
-        if self._aborted:
-            ref.on_release = partial(inbox.answer, DECLINE, number)
-        super().__init__(ref, offset, nbytes, header)
-        self._inbox = inbox
+        _, number, offset, nbytes, self._header = record
         self._number = number
+        self._request = inbox.unanswered.get(number)
+        give_back = partial(inbox.answer, RELEASE, number) if nbytes else None
+        super().__init__(inbox, inbox.pool._ref, offset, nbytes, give_back)
 
     @property
     def is_request(self) -> bool:
         """Whether its sender awaits a reply."""
-        return self._aborted is not None
+        return self._request is not None
 
     @property
     def signal(self) -> Signal:
-        return Signal(self._inbox, self._aborted or Latch())
+        return Signal(self._end, self._request or Latch())
 
     def reply(
         self, slot: Slot | None = None, *, header: object = None, stream: object = None
     ) -> None:
         """Answers a request. If nobody awaits the reply any more, it is dropped."""
-        run(self._replying(slot, header, stream))
+        if steps := self._start_reply(slot, header, stream):
+            run(steps)
 
     async def reply_async(
         self, slot: Slot | None = None, *, header: object = None, stream: object = None
     ) -> None:
         """`reply`, for asyncio."""
-        await run_async(self._replying(slot, header, stream))
+        if steps := self._start_reply(slot, header, stream):
+            await run_async(steps)
 
-    def _replying(self, slot: Slot | None, header: object, stream: object) -> Steps[None]:
-        inbox, data = self._inbox, encode_header(header)
-        if slot is not None or stream is not None:
-            yield from following_stream(slot, inbox.reply_pool, stream, _NO_DEADLINE)
+    def _start_reply(self, slot: Slot | None, header: object, stream: object) -> Steps[None] | None:
+        """Returns what is left to wait for, which is usually nothing."""
+        data = encode_header(header)
+        if (slot is not None or stream is not None) and (
+            order := order_of(slot, self._end.reply_pool, stream)
+        ):
+            return self._replying_after(order, slot, data)
+        return self._post(slot, data)
+
+    def _replying_after(self, order: StreamOrder, slot: Slot | None, data: bytes) -> Steps[None]:
+        yield from order.reaching(_NO_DEADLINE)
+        yield from self._post(slot, data) or ()
+
+    def _post(self, slot: Slot | None, data: bytes) -> Steps[None] | None:
+        inbox = self._end
         with fork.lock:
-            self._payload.check_live()
+            self._check_live()
             if self._number not in inbox.unanswered:
                 message = (
                     "This request has been answered; reply only once"
@@ -97,6 +110,9 @@ class Message(Received):
                 )
                 raise MemlaneError("INVALID_PARAM", message)
             written = inbox.reply(self._number, span_of(slot, inbox.reply_pool), data)
-            self._payload.on_release = None
-        if written:
-            yield from inbox.waiting(written, _NO_DEADLINE, "")
+        return inbox.waiting(written, _NO_DEADLINE, "") if written else None
+
+    def _let_go(self, order: StreamOrder | None) -> None:
+        if self._number in self._end.unanswered:
+            self._end.call_soon(partial(self._end.answer, DECLINE, self._number))
+        super()._let_go(order)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
+import ctypes
 import weakref
+from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -20,73 +23,108 @@ from .stream_order import StreamOrder, stream_order
 _PayloadT = TypeVar("_PayloadT", bound="Payload")
 
 
-class PayloadRef(MappingRef):
-    """The reference that a payload and its views share. Collecting it releases the payload.
+class Payload:
+    """A range of a pool. Dropping it, with its views and tensors, releases it."""
 
-    The bytes go back once it has been released, its tensors are gone, and its stream has caught up.
-    """
-
-    # What the payload does at once when it is released, with the lock held.
-    on_release: Callback | None = None
+    # `None` once it has been released.
+    _pool: MappingRef | None = None
     _holder: weakref.ref[_Holder] | None = None
 
-    def __init__(self, end: End, pool: MappingRef, give_back: Callback | None, nbytes: int) -> None:
-        self.end = end
-        self._pool: MappingRef | None = pool
-        self._give_back = give_back
+    def __init__(
+        self, end: End, pool: MappingRef, offset: int, nbytes: int, give_back: Callback | None
+    ) -> None:
+        """`give_back` is called, with the lock held, once nothing here can use the bytes."""
+        self._end = end
+        self._offset = offset
         self._nbytes = nbytes
+        self._give_back = give_back
+        self._pool = pool
 
     @property
-    def mapping(self) -> Mapping:
-        return self.check_live().mapping
+    def nbytes(self) -> int:
+        """0 for a header alone."""
+        return self._nbytes
 
-    def check_live(self) -> MappingRef:
-        pool = self._pool
-        if not pool:
-            message = "This slot, message or reply has been released; use it before that"
-            raise MemlaneError("RELEASED", message)
-        self.end.check_live()
-        return pool
+    def view(
+        self,
+        dtype: object = "uint8",
+        shape: int | Sequence[int] | None = None,
+        *,
+        offset: int = 0,
+        strides: Sequence[int] | None = None,
+    ) -> View:
+        """As `View.view`. Tensors made from it hold the bytes, even after `release()`."""
+        whole = View(_PayloadRef(self), self._offset, *bytes_layout(self._nbytes))
+        return whole.view(dtype, shape, offset=offset, strides=strides)
 
-    def array_holder(self) -> object:
-        with fork.lock:
-            holder = (self._holder and self._holder()) or _Holder(self)
-            self._holder = weakref.ref(holder)
-        return holder
+    def memoryview(self) -> builtins.memoryview:
+        """Returns host memory's bytes with no copy. Like a tensor, it holds them."""
+        holder = self._hold()
+        if holder.mapping.type != "host":
+            return self.view().memoryview() if self._nbytes else memoryview(bytearray())
+        # One ctypes type serves all payloads. Creating a type for each size would be slow.
+        pages = (ctypes.c_ubyte * holder.mapping.nbytes).from_address(holder.mapping.address)
+        vars(pages)["holder"] = holder
+        return memoryview(pages).cast("B")[self._offset : self._offset + self._nbytes]
 
-    def holders(self) -> list[object]:
-        return [self.array_holder()]
+    def release(self, *, stream: object = None) -> None:
+        """Invalidates it and its views. The bytes are held until `stream`'s work has finished.
 
-    def owner_is_gone(self, timeout: float = 0) -> bool:
-        return False
+        For GPU or pinned memory, `stream` defaults to PyTorch's current stream.
+        """
+        pool, end = self._pool, self._end
+        order = None
+        if pool and (self._nbytes or stream is not None) and end.is_live():
+            order = stream_order(pool.mapping, stream)
+        self._let_go(order)
 
-    def release(self, stream: object = None) -> None:
-        if not self._pool or self.end.is_released or self.end.is_inherited():
-            self._pool = None
-            return
-        order = stream_order(self._pool.mapping if self._nbytes else None, stream)
-        self._pool = None
-        # `pop` is atomic, so of two threads that release at once, only one gets each.
-        fields = vars(self)
-        if on_release := fields.pop("on_release", None):
-            self.end.call_soon(on_release)
-        if not (give_back := fields.pop("_give_back", None)):
-            return
-        finish = partial(_finish, self.end, order, give_back)
-        if holder := self._holder and self._holder():
-            holder.on_drop = finish
-            del holder
-            exports.sweep_cheaply(self)
-        else:
-            finish()
+    def __enter__(self: _PayloadT) -> _PayloadT:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
 
     def __del__(self) -> None:
         if self._pool:
             try:
                 self.release()
-            except MemlaneError:  # The stream is capturing, or the GPU has faulted.
-                self._nbytes = 0
-                self.release()
+            except MemlaneError:  # The GPU has faulted.
+                self._let_go(None)
+
+    def __repr__(self) -> str:
+        return f"<memlane.{type(self).__name__} of {self._nbytes} bytes>"
+
+    def __reduce__(self) -> str:
+        raise MemlaneError("UNSUPPORTED", "This cannot be pickled or copied; copy its bytes")
+
+    def _check_live(self) -> MappingRef:
+        if not (pool := self._pool):
+            message = f"This {type(self).__name__.lower()} has been released; use it before that"
+            raise MemlaneError("RELEASED", message)
+        self._end.check_live()
+        return pool
+
+    def _hold(self) -> _Holder:
+        with fork.lock:
+            pool = self._check_live()
+            holder = (self._holder and self._holder()) or _Holder(self, pool.mapping)
+            self._holder = weakref.ref(holder)
+        return holder
+
+    def _let_go(self, order: StreamOrder | None) -> None:
+        self._pool = None
+        # `pop` is atomic, so of two threads that release at once, only one gets it.
+        if not (give_back := vars(self).pop("_give_back", None)):
+            return
+        finish = partial(self._end.call_soon, give_back)
+        if order:
+            finish = partial(order.then, finish)
+        if holder := self._holder and self._holder():
+            holder.on_drop = finish
+            del holder
+            exports.sweep_cheaply()
+        else:
+            finish()
 
 
 class _Holder:
@@ -94,40 +132,33 @@ class _Holder:
 
     on_drop: Callback | None = None
 
-    def __init__(self, ref: PayloadRef) -> None:
-        self._held = (ref, ref.mapping)
+    def __init__(self, payload: Payload, mapping: Mapping) -> None:
+        self._payload = payload
+        self.mapping = mapping
 
     def __del__(self) -> None:
-        if self.on_drop:
+        if self.on_drop and not self._payload._end.is_inherited():
             self.on_drop()
 
 
-def _finish(end: End, order: StreamOrder | None, give_back: Callback) -> None:
-    if order and not end.is_inherited():
-        order.then(partial(end.call_soon, give_back))
-    else:
-        end.call_soon(give_back)
+class _PayloadRef(MappingRef):
+    """What a payload's views have in place of a reference to the whole mapping."""
 
+    def __init__(self, payload: Payload) -> None:
+        self._payload = payload
 
-class Payload(View):
-    """A view of bytes in a pool. Tensors made from it keep those bytes from being reused."""
+    @property
+    def mapping(self) -> Mapping:
+        return self._payload._check_live().mapping
 
-    def __init__(self, ref: PayloadRef, offset: int, nbytes: int) -> None:
-        super().__init__(ref, offset, *bytes_layout(nbytes))
-        self._payload = ref
+    def array_holder(self) -> object:
+        return self._payload._hold()
 
-    def release(self, *, stream: object = None) -> None:
-        """Invalidates it and its views. The bytes are held until `stream`'s work has finished.
+    def holders(self) -> list[object]:
+        return [self._payload._hold()]
 
-        For GPU or pinned memory, `stream` defaults to PyTorch's current stream.
-        """
-        self._payload.release(stream)
-
-    def __enter__(self: _PayloadT) -> _PayloadT:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._payload.release()
+    def owner_is_gone(self, timeout: float = 0) -> bool:
+        return False
 
 
 class Span:
@@ -148,14 +179,12 @@ class Slot(Payload):
     """Bytes to send. They return to the pool once the sender and every receiver have let go."""
 
     def __init__(self, end: End, pool: MappingRef, span: Span) -> None:
-        super().__init__(PayloadRef(end, pool, span.drop, span.nbytes), span.offset, span.nbytes)
-        self._block = span
+        super().__init__(end, pool, span.offset, span.nbytes, span.drop)
+        self._span = span
 
 
 class Received(Payload):
-    def __init__(self, ref: PayloadRef, offset: int, nbytes: int, header: object) -> None:
-        super().__init__(ref, offset, nbytes)
-        self._header = header
+    _header: object
 
     @property
     def header(self) -> object:

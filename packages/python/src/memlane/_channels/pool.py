@@ -14,7 +14,7 @@ from .._tensors import exports
 from .allocator import Allocator
 from .payload import Slot, Span
 from .progress import Deadline, End, Wait
-from .stream_order import stream_order
+from .stream_order import StreamOrder, stream_order
 
 
 class Pool:
@@ -77,20 +77,17 @@ def span_of(slot: object, pool: Pool | None) -> Span | None:
         return None
     if not isinstance(slot, Slot):
         raise invalid("slot", "what reserve() returned, or None", slot)
-    slot._payload.check_live()
-    if slot._block.pool is not pool:
+    slot._check_live()
+    if slot._span.pool is not pool:
         raise MemlaneError(
             "INVALID_PARAM",
             "This slot is from another pool; "
             "send a slot of channel.reserve(), and reply with one of inbox.reserve()",
         )
-    return slot._block if slot.nbytes else None
+    return slot._span if slot.nbytes else None
 
 
-def following_stream(
-    slot: Slot | None, pool: Pool | None, stream: object, deadline: Deadline
-) -> Steps[None]:
-    """Waits for the work that may still be writing to a slot."""
+def order_of(slot: Slot | None, pool: Pool | None, stream: object) -> StreamOrder | None:
+    """Returns the stream whose work may still be writing to a slot, if there is one."""
     has_bytes = span_of(slot, pool) is not None
-    if order := stream_order(slot._ref.mapping if slot and has_bytes else None, stream):
-        yield from order.reaching(deadline)
+    return stream_order(slot._check_live().mapping if slot and has_bytes else None, stream)

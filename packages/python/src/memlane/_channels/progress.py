@@ -119,6 +119,9 @@ class End(ABC):
     def is_inherited(self) -> bool:
         return self._pid != fork.pid
 
+    def is_live(self) -> bool:
+        return not self.is_released and self._pid == fork.pid
+
     def check_live(self) -> None:
         if self._pid != fork.pid:
             message = (
@@ -136,23 +139,27 @@ class End(ABC):
             return
         while self._deferred:
             self._deferred.popleft()()
-        self.advance()
         if self._leader is not None:
-            self._ask_for_wakeups()
-        elif self._followers or self.needs_thread():
+            self._advance_and_sleep()
+            return
+        self.advance()
+        if self._followers or self.needs_thread():
             self._wakeup.wake()
 
     def call_soon(self, action: Callback) -> None:
         """Runs `action` with the lock held. Any thread or finalizer may call this."""
         if self.is_released or self._pid != fork.pid or sys.is_finalizing():
             return
-        self._deferred.append(action)
         if fork.lock.is_held_here():  # The state may be halfway through a change.
+            self._deferred.append(action)
             self._wakeup.wake()
             self.interrupt_leader()
-        else:
-            with fork.lock:
-                self.update()
+            return
+        with fork.lock:
+            if not self.is_released:
+                action()
+                if self._leader is not None or self._followers or self.needs_thread():
+                    self.update()
 
     def check_sockets(self) -> None:
         """Catches up, without waiting, with all that the other ends have done."""
@@ -175,27 +182,20 @@ class End(ABC):
         for follower in list(self._followers):
             follower.set()
 
-    def waiting(self, wait: Latch, deadline: Deadline, problem: str) -> Steps[None]:
+    def waiting(
+        self, wait: Latch, deadline: Deadline, problem: str, *, spins: bool = True
+    ) -> Steps[None]:
         while not wait.is_set:
             self.check_live()
             # A dropped tensor may be all that still holds a slot.
             exports.sweep_cheaply()
             left = deadline.left(problem)
-            yield Pause(left, partial(self._block, wait), partial(self._subscribe, wait))
+            yield Pause(left, partial(self._block, wait, spins), partial(self._subscribe, wait))
         self.check_live()
 
-    def _block(self, wait: Latch, seconds: float) -> None:
+    def _block(self, wait: Latch, spins: bool, seconds: float) -> None:
         if not green.is_active():
-            endpoints = self.endpoints
-            peek = partial(_peek, wait, endpoints)
-            seen = peek()
-            with fork.lock:
-                self.update()
-            if wait.is_set:
-                return
-            if spin_while(peek, seen, seconds):
-                with fork.lock:
-                    self.update()
+            if spins and self._spin(wait, seconds):
                 return
             if not self.needs_thread() and self._lead(wait, seconds):
                 return
@@ -204,6 +204,14 @@ class End(ABC):
             wait.wait(seconds)
         finally:
             self._followers.discard(wait)
+
+    def _spin(self, wait: Latch, seconds: float) -> bool:
+        """Returns whether anything has happened."""
+        peek = partial(_peek, wait, self.endpoints)
+        seen = peek()
+        with fork.lock:
+            self.update()
+        return wait.is_set or spin_while(peek, seen, seconds)
 
     def _follow(self, wait: Latch) -> None:
         with fork.lock:
@@ -258,15 +266,15 @@ class End(ABC):
                         endpoint.stay_awake()
                     self.update()
 
-    def _ask_for_wakeups(self) -> None:
-        """Twice is enough: a peer that has cleared a mask since then has also sent a wake-up."""
-        wanted = self.wanted()
-        if any([endpoint.sleep(wanted) for endpoint in self.endpoints if not endpoint.is_closed]):  # noqa: C419
+    def _advance_and_sleep(self) -> None:
+        """Asks the other ends for wake-ups, and then reads what they wrote before they knew."""
+        while True:
+            wanted = self.wanted()
+            for endpoint in self.endpoints:
+                endpoint.sleep(wanted)
             self.advance()
-            if self.wanted() != wanted or any(each.backlog for each in self.endpoints):
-                for endpoint in self.endpoints:
-                    endpoint.sleep(self.wanted())
-                self.advance()
+            if not self.wanted() & ~wanted:
+                return
 
     def _serve(self) -> None:
         with fork.lock:

@@ -14,7 +14,7 @@ from functools import partial
 from .._errors import MemlaneError
 from .._mapping import MappingRef
 from .endpoint import ON_MESSAGE, Endpoint
-from .payload import PayloadRef, Reply, Span
+from .payload import Reply, Span
 from .progress import End, Wait
 from .ring import ABORT, DECLINE, RELEASE, REPLY, REQUEST, Incoming, size_of
 
@@ -26,17 +26,17 @@ class Letter:
         self.number = number
         self.record = (kind, number, span.offset if span else 0, span.nbytes if span else 0, header)
         self.size = size_of(len(header))
-        self._span = span
+        self.span = span
         # Set while a request awaits its reply.
         self.reply: Wait[Reply] | None = None
 
     def hold(self) -> None:
-        if self._span:
-            self._span.holders += 1
+        if self.span:
+            self.span.holders += 1
 
     def drop(self) -> None:
-        if self._span:
-            self._span.drop()
+        if self.span:
+            self.span.drop()
 
 
 class Receiver:
@@ -46,7 +46,7 @@ class Receiver:
         # What it has been offered and has not taken, with the position and the time of each offer.
         self.offers: OrderedDict[Letter, tuple[int, float]] = OrderedDict()
         self.offered_bytes = 0
-        # By id: what it has taken and not released, and the requests that it has not answered.
+        # By id: the payloads that it has not released, and the requests that it has not answered.
         self.held: dict[int, Letter] = {}
         self._unanswered: dict[int, Letter] = {}
         self._end = end
@@ -109,7 +109,8 @@ class Receiver:
 
     def _mark_taken(self, letter: Letter) -> None:
         self.offered_bytes -= letter.size
-        self.held[letter.number] = letter
+        if letter.span:
+            self.held[letter.number] = letter
         if letter.record[0] == REQUEST:
             self._unanswered[letter.number] = letter
 
@@ -130,8 +131,9 @@ class Receiver:
             )
             if wait := request.reply:
                 request.reply = None
-                ref = PayloadRef(self._end, self._pool, give_back, nbytes)
-                wait.settle(Reply(ref, offset, nbytes, header))
+                reply = Reply(self._end, self._pool, offset, nbytes, give_back)
+                reply._header = header
+                wait.settle(reply)
             elif give_back:
                 give_back()
         else:

@@ -6,9 +6,10 @@ The other process can write anything here at any time, so each word is read once
 from __future__ import annotations
 
 import struct
+from ctypes import c_void_p
 from typing import NamedTuple
 
-from .._system.atomics import Word, compare_exchange
+from .._system.atomics import ORDER, Word, exchange32
 from .header import MAX_HEADER_BYTES, decode_header
 
 MESSAGE, REQUEST, REPLY, DECLINE, RELEASE, ABORT = range(1, 7)
@@ -48,6 +49,7 @@ class Ring:
         self.position = self._seen = 0
         self._memory = memory
         self._address = address
+        self._exchange = exchange32()
         self._head, self._tail = Word(address + layout.head), Word(address + layout.tail)
         self._start, self._capacity = layout.start, layout.capacity
 
@@ -81,14 +83,13 @@ class Ring:
         if header:
             self._memory[at + _FIXED_BYTES : at + _FIXED_BYTES + length] = header
         self.position = (position + size_of(length)) & _WRAP
-        self._head.exchange(self.position)
+        self._head.exchange(self.position, ORDER)
         return position
 
     def recall(self, position: int) -> bool:
         """For the writer: takes back a record, unless the reader has claimed it."""
-        address = self._address + self._start + position % self._capacity
-        written = position + _WRITTEN
-        return compare_exchange(address, written, position + _RECALLED) == written
+        address = c_void_p(self._address + self._start + position % self._capacity)
+        return self._exchange(address, position + _RECALLED, ORDER) & _WRAP == position + _WRITTEN
 
     def read_head(self) -> bool:
         """For the reader: finds the written records, and returns whether there are any."""
@@ -106,8 +107,8 @@ class Ring:
         """Claims and reads the next of the records that `read_head` found. Skips recalled ones."""
         while (position := self.position) != self._seen and not self.corruption:
             at = self._start + position % self._capacity
-            claim = compare_exchange(self._address + at, position + _WRITTEN, position + _TAKEN)
-            state = claim - position
+            claim = self._exchange(c_void_p(self._address + at), position + _TAKEN, ORDER)
+            state = (claim - position) & _WRAP
             _, kind, length, number, offset, nbytes = _FIXED.unpack_from(self._memory, at)
             size = size_of(length)
             if (
@@ -127,7 +128,7 @@ class Ring:
                     self.corruption = "a header that is not JSON"
                     break
             self.position = (position + size) & _WRAP
-            self._tail.exchange(self.position)
+            self._tail.exchange(self.position, ORDER)
             if state == _WRITTEN:
                 return kind, number, offset, nbytes, header
         return None

@@ -29,7 +29,6 @@ class StreamOrder:
         self._holders = (mapping, stream)
         self._handle = handle
         self._context = primary_context(device)
-        self._context.check_not_capturing(handle)
         self._event: Event | None = None
 
     def reaching(self, deadline: Deadline) -> Steps[None]:
@@ -51,6 +50,7 @@ class StreamOrder:
         callback()
 
     def _mark(self) -> Event:
+        self._context.check_not_capturing(self._handle)
         event = Event(self._context)
         event.record(self._handle)
         return event
@@ -58,13 +58,12 @@ class StreamOrder:
     def _is_reached(self) -> bool:
         if not self._event:
             try:
-                self._context.check_not_capturing(self._handle)
+                self._event = self._mark()
             except MemlaneError as error:
                 # An event would become a part of the graph, so wait for the capture to end.
                 if error.code == "UNSUPPORTED":
                     return False
                 raise
-            self._event = self._mark()
         return self._event.is_complete()
 
 

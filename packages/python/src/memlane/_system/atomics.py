@@ -14,7 +14,8 @@ from . import green
 from .cleanup import consume, lazily
 from .libc import libc
 
-_SEQUENTIALLY_CONSISTENT = 5
+# Sequential consistency.
+ORDER = 5
 _FUTEX_CALLS = {"x86_64": 202, "aarch64": 98}
 _FUTEX_WAIT = 0
 _FUTEX_WAKE = 1
@@ -41,8 +42,6 @@ class _Functions:
         # These have no `argtypes`, whose checks would take longer than the call.
         self.load32 = library["__atomic_load_4"]
         self.exchange32 = library["__atomic_exchange_4"]
-        self.compare_exchange32 = library["__atomic_compare_exchange_4"]
-        self.compare_exchange32.restype = ctypes.c_bool
 
 
 @functools.cache
@@ -51,25 +50,17 @@ def _functions() -> _Functions:
 
 
 class Word:
-    """A signed 32-bit word. Values to store may also be unsigned."""
+    """A 32-bit word, which reads as signed. `exchange(value, ORDER)` returns what it was."""
 
     def __init__(self, address: int) -> None:
         functions, pointer = _functions(), c_void_p(address)
-        self.load: Callable[[], int] = functools.partial(
-            functions.load32, pointer, _SEQUENTIALLY_CONSISTENT
-        )
-        self._exchange: Callable[[int, int], int] = functools.partial(functions.exchange32, pointer)
-
-    def exchange(self, value: int) -> int:
-        return self._exchange(value, _SEQUENTIALLY_CONSISTENT)
+        self.load: Callable[[], int] = functools.partial(functions.load32, pointer, ORDER)
+        self.exchange: Callable[[int, int], int] = functools.partial(functions.exchange32, pointer)
 
 
-def compare_exchange(address: int, expected: int, value: int) -> int:
-    """Stores `value` in a 32-bit word if that is `expected`. Returns what it was, unsigned."""
-    cell = c_uint32(expected)
-    order = _SEQUENTIALLY_CONSISTENT
-    _functions().compare_exchange32(c_void_p(address), ctypes.byref(cell), value, order, order)
-    return cell.value
+def exchange32() -> Callable[[c_void_p, int, int], int]:
+    """Returns `Word.exchange` for any address, which comes first."""
+    return _functions().exchange32
 
 
 def require() -> None:
@@ -78,7 +69,7 @@ def require() -> None:
 
 
 def load(address: int) -> int:
-    return int(_functions().load(address, _SEQUENTIALLY_CONSISTENT))
+    return int(_functions().load(address, ORDER))
 
 
 def add(address: int, amount: int) -> None:
@@ -91,7 +82,7 @@ def adding(address: int, amount: int) -> Iterator[object]:
     functions = _functions()
     wake = (functions.futex, c_void_p(address), _FUTEX_WAKE, _ALL_WAITERS, None, None, 0)
     return lazily(
-        functools.partial(functions.add, address, amount, _SEQUENTIALLY_CONSISTENT),
+        functools.partial(functions.add, address, amount, ORDER),
         functools.partial(libc.syscall, *wake),
     )
 

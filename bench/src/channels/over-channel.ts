@@ -1,0 +1,46 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createContext, type Channel, type MemoryType } from '@memlane/protocol';
+import { startWorker, type Answer, type Carrier, type Language } from './carrier.js';
+
+export const context = createContext();
+
+export async function channelWithWorkers(
+  language: Language,
+  role: string,
+  count: number,
+  type: MemoryType = 'host',
+): Promise<Channel> {
+  const channel = context.createChannel(128 << 20, { type });
+  for (let i = 0; i < count; i++) startWorker(language, role, channel.share());
+  while (channel.stats().receivers < count) await sleep(10);
+  return channel;
+}
+
+export async function overChannel(language: Language, workers: number): Promise<Carrier> {
+  const channel = await channelWithWorkers(language, 'channel', workers);
+  return {
+    async ask(id) {
+      const reply = await channel.request(null, { header: { id } });
+      reply.release();
+      return reply.header as unknown as Answer;
+    },
+    async forward(id, body, byteLength) {
+      const slot = await channel.reserve(byteLength);
+      await slot.fill(body);
+      const reply = await channel.request(slot, { header: { id } });
+      slot.release();
+      reply.release();
+      return reply.header as unknown as Answer;
+    },
+    async prepareRoundTrip(bytes) {
+      const slot = await channel.reserve(bytes.length);
+      slot.bytes.set(bytes);
+      return async () => {
+        const reply = await channel.request(slot, { header: { echo: true } });
+        const { length } = reply.bytes;
+        reply.release();
+        return length;
+      };
+    },
+  };
+}
