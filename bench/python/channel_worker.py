@@ -17,7 +17,7 @@ def answer(header: dict[str, int], payload: memoryview) -> dict[str, int]:
 
 
 def serve_channel(key: str) -> None:
-    inbox = memlane.open_channel(key, reply_bytes=2 * MAX_BYTES)
+    inbox = memlane.open_channel(key, reply_bytes=2 * MAX_BYTES, prefetch=16)
     for message in inbox:
         with message:
             header = message.header

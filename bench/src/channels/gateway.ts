@@ -38,6 +38,8 @@ export async function loadGateway(port: number, byteLength: number, milliseconds
     socket.write(request);
   }
   const period = (): Promise<void> => new Promise((resolve) => setTimeout(resolve, milliseconds));
+  // V8 is still compiling the server after one period.
+  await period();
   await period();
   const [before, start] = [answered, performance.now()];
   await period();

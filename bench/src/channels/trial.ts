@@ -39,7 +39,7 @@ async function roundTrip(): Promise<number> {
 
 /** Each batch ends when the receiver has confirmed it. */
 async function oneWay(): Promise<number> {
-  const batch = 256 * 100;
+  const batch = 256 * 400;
   const payload = randomBytes(byteLength);
   let action: () => Promise<void>;
   if (carrierName === 'zeromq') {

@@ -88,5 +88,7 @@ function join(first: Block, second: Block): Block {
   first.size += second.size;
   first.next = second.next;
   if (second.next) second.next.previous = first;
+  // A dead block in the old generation would keep every later one from being collected young.
+  second.previous = second.next = undefined;
   return first;
 }

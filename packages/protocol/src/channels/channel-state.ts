@@ -80,7 +80,7 @@ export class ChannelState extends Resource {
       if (receiver) dispatcher.reclaim(receiver);
       socket.release();
     };
-    const wake = (): void => dispatcher.progress.wake();
+    const wake = (): void => dispatcher.progress.catchUp();
     socket.listen({ join, wake, hangUp, close }, layout.byteLength);
   }
 

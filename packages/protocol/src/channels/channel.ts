@@ -53,10 +53,8 @@ export class Channel extends ResourceHandle {
   /** Resolves to a slot, once the pool has room for it and for those that were asked for earlier. */
   reserve(byteLength: number, options?: SignalOptions): Promise<Slot> {
     return asPromise(() => {
-      const { dispatcher } = this.live();
-      const signal = signalOf('reserve', options);
-      dispatcher.advance();
-      return dispatcher.pool.reserve(byteLength, signal);
+      const { pool } = this.live().dispatcher;
+      return pool.reserve(byteLength, signalOf('reserve', options));
     });
   }
 
@@ -79,7 +77,7 @@ export class Channel extends ResourceHandle {
 
   stats(): ChannelStats {
     const { dispatcher } = this.live();
-    dispatcher.advance();
+    dispatcher.progress.catchUp();
     return dispatcher.stats();
   }
 

@@ -65,7 +65,10 @@ export class Dispatcher implements ChannelEnd {
 
   send(sending: Sending): Promise<void> {
     const message = this.#makeMessage(recordKinds.message, sending);
-    if (this.#tryToQueue(message, sending)) return atOnce(undefined);
+    if (this.#tryToQueue(message, sending)) {
+      this.wakePeers();
+      return atOnce(undefined);
+    }
     const wait = this.progress.wait<undefined>(sending.signal, () => unblock());
     const unblock = this.#block(message, sending, wait, () => wait.resolve(undefined));
     return wait.promise;
@@ -80,6 +83,8 @@ export class Dispatcher implements ChannelEnd {
     });
     message.reply = wait;
     if (!this.#tryToQueue(message, sending)) unblock = this.#block(message, sending, wait);
+    // Under load, the requests of one turn of the event loop share a wake-up.
+    if (this.progress.waitCount === 1) this.wakePeers();
     return wait.promise;
   }
 
@@ -121,6 +126,10 @@ export class Dispatcher implements ChannelEnd {
       this.#enqueue(next.message);
       next.onQueued?.();
     }
+  }
+
+  wakePeers(): void {
+    for (const receiver of this.#receivers) receiver.wake();
   }
 
   sleep(): void {
@@ -188,7 +197,7 @@ export class Dispatcher implements ChannelEnd {
     ready?.then(
       () => {
         place.item.isReady = true;
-        this.progress.wake();
+        this.progress.catchUp();
       },
       (error: unknown) => {
         wait.reject(error);
@@ -242,10 +251,13 @@ export class Dispatcher implements ChannelEnd {
   /** A lone receiver has no rival, so its ring is filled ahead of time. */
   #chooseReceiver(size: number): Receiver | undefined {
     const isAlone = this.#receivers.length === 1;
-    const receiver = this.#receivers.find(
-      ({ endpoint }) =>
-        (isAlone || endpoint.isWaiting) && endpoint.messages.hasRoom(size, maxQueuedBytes),
-    );
+    let receiver: Receiver | undefined;
+    let minLoad = Infinity;
+    for (const other of this.#receivers) {
+      const load = isAlone ? 0 : other.load;
+      if (load < minLoad && other.endpoint.messages.hasRoom(size, maxQueuedBytes))
+        [receiver, minLoad] = [other, load];
+    }
     if (isAlone || !receiver) return receiver;
     this.#recallTimer ??= setTimeout(() => this.#recallOverdue(), recallInterval).unref();
     return this.#takeTurn(receiver);
@@ -264,8 +276,7 @@ export class Dispatcher implements ChannelEnd {
     if (this.#receivers.length < 2) return;
     for (const receiver of this.#receivers) {
       receiver.poll();
-      this.#requeue(receiver.recall(({ isOld }) => isOld));
-      for (const offer of receiver.offers) offer.isOld = true;
+      this.#requeue(receiver.recallOverdue());
     }
     if (this.#receivers.some(({ offers }) => offers.size > 0))
       this.#recallTimer = setTimeout(() => this.#recallOverdue(), recallInterval).unref();

@@ -17,6 +17,8 @@ export const layout = {
   waitingAt: 512,
   /** 1 once the channel has been released. */
   ended: 576,
+  /** How many messages the inbox may be offered while it is busy. */
+  prefetch: 640,
   byteLength: 0xab000,
 };
 
@@ -61,6 +63,15 @@ export class Endpoint {
     if (isWaiting === this.isWaiting) return;
     Atomics.store(this.#words, layout.waitingAt >> 2, isWaiting ? this.messages.position + 1 : 0);
     if (isWaiting) this.notify(events.room);
+  }
+
+  get prefetch(): number {
+    return this.#words[layout.prefetch >> 2];
+  }
+
+  set prefetch(count: number) {
+    Atomics.store(this.#words, layout.prefetch >> 2, count);
+    this.notify(events.room);
   }
 
   get hasEnded(): boolean {

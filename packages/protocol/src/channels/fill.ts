@@ -33,6 +33,7 @@ export function fill(
 
     const onData = (chunk: unknown): void => {
       try {
+        slot.live();
         if (!ArrayBuffer.isView(chunk))
           throw invalidValue("the stream's chunks", 'bytes', typeof chunk);
         if (filled + chunk.byteLength > slot.byteLength) throw tooLong(slot);
@@ -56,7 +57,6 @@ export function fill(
       }),
       onAbort(signal, () => fail(signal?.reason)),
       slot.resource.onRelease(() => fail(slot.resource.releasedError())),
-      slot.memory.resource.onRelease(() => fail(slot.resource.releasedError())),
     ];
     source.on('data', onData).resume();
   });

@@ -45,6 +45,10 @@ export class InboxState extends Resource implements ChannelEnd {
     if (replyPool) ownPool(this, replyPool);
   }
 
+  set prefetch(count: number) {
+    this.#endpoint.prefetch = Math.min(count, 2 ** 31 - 1);
+  }
+
   /** Resolves to `null` if the channel has ended. */
   receive(signal: AbortSignal | undefined): Promise<Message | null> {
     this.progress.schedule();

@@ -23,6 +23,8 @@ export interface OpenChannelOptions {
   readonly replyType?: MemoryType | undefined;
   /** The GPU that will use the channel's pool; by default, the one that it is on. */
   readonly device?: SysDevice | undefined;
+  /** How many messages may queue for this receiver while it is busy. The default is 0. */
+  readonly prefetch?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -33,12 +35,15 @@ export async function openChannel(
 ): Promise<Inbox> {
   context.live();
   const ticket = parseKey(key, 'channel');
-  checkOptions('openChannel', options, ['replyBytes', 'replyType', 'device', 'signal']);
-  const { replyBytes = 0, device, signal } = options;
+  checkOptions('openChannel', options, ['replyBytes', 'replyType', 'device', 'prefetch', 'signal']);
+  const { replyBytes = 0, prefetch = 0, device, signal } = options;
   checkSize('replyBytes', replyBytes);
+  checkSize('prefetch', prefetch);
   if (device !== undefined) systemTopology().checkDevice('device', device);
   checkNotAborted(signal);
-  return new Inbox(await join(context, ticket, options));
+  const state = await join(context, ticket, options);
+  state.prefetch = prefetch;
+  return new Inbox(state);
 }
 
 /** Receives a channel's messages. It is never garbage-collected: call `release()`. */
@@ -62,7 +67,6 @@ export class Inbox extends ResourceHandle implements AsyncIterable<Message> {
     return asPromise(() => {
       const state = this.live();
       const signal = signalOf('reserve', options);
-      state.advance();
       if (state.replyPool) return state.replyPool.reserve(byteLength, signal);
       const message = 'This inbox has no pool for replies; pass replyBytes to openChannel';
       throw new MemlaneError('LIMIT', message);

@@ -74,7 +74,7 @@ async function shakeHands(
       );
   };
   socket.listen(
-    { accept, reject: fail, hangUp, wake: () => inbox?.progress.wake() },
+    { accept, reject: fail, hangUp, wake: () => inbox?.progress.catchUp() },
     layout.byteLength,
   );
   // Only the channel's owner learns this key, and it may be another user.

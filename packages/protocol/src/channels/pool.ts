@@ -11,6 +11,9 @@ interface Reservation {
   readonly wait: Wait<Slot>;
 }
 
+/** From this size, a block that is still in a cache saves more than reading the releases costs. */
+const minReusedBytes = 4096;
+
 /** A cache line on the host, and what `cuMemAlloc` guarantees on a GPU. */
 const alignmentOf = ({ device }: Memory): number => (device ? 256 : 64);
 
@@ -41,6 +44,7 @@ export class Pool {
       const message = `A slot of ${byteLength} bytes can never fit in a pool of ${capacity}; make the pool larger, or send less`;
       throw new MemlaneError('LIMIT', message);
     }
+    if (byteLength >= minReusedBytes || byteLength > this.freeBytes / 2) this.#progress.catchUp();
     const slot = this.isAwaited ? undefined : this.#take(byteLength);
     if (slot) return atOnce(slot);
 

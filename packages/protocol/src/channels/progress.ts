@@ -40,6 +40,8 @@ export function atOnce<T>(value: T): Promise<T> {
 export interface ChannelEnd {
   /** Reads the rings, and does what has become possible. */
   advance(): void;
+  /** Wakes the other ends for the messages that they have been offered. */
+  wakePeers?(): void;
   /** Asks the other ends for a wake-up when there is something to do. */
   sleep(): void;
   /** Spares them that system call. */
@@ -71,6 +73,10 @@ export class Progress {
   constructor(end: ChannelEnd, spinTime: number) {
     this.#end = end;
     this.#spinTime = spinTime;
+  }
+
+  get waitCount(): number {
+    return this.#waits.size;
   }
 
   /**
@@ -109,8 +115,8 @@ export class Progress {
     startPolling(this.#poll);
   }
 
-  /** Handles a wake-up. */
-  wake(): void {
+  /** Reads the rings now. */
+  catchUp(): void {
     this.schedule();
     if (!this.#isStopped) this.#end.advance();
   }
@@ -151,6 +157,7 @@ export class Progress {
   #advance(): boolean {
     this.#hasSettled = false;
     this.#end.advance();
+    this.#end.wakePeers?.();
     return this.#hasSettled;
   }
 
@@ -166,6 +173,6 @@ export class Progress {
       this.#keepAlive = undefined;
     }
     this.#end.sleep();
-    this.#end.advance();
+    this.#advance();
   }
 }

@@ -36,7 +36,7 @@ export class Receiver {
   readonly offers = new Queue<Offer>();
   offeredBytes = 0;
   /** By id: the payloads that it has not released, and the requests that it has not answered. */
-  readonly held = new Map<number, Outgoing>();
+  readonly held = new Map<number, Resource>();
   readonly #unanswered = new Map<number, Outgoing>();
   readonly #progress: Progress;
   /** Its pool for replies. Without one, the channel's pool stands in, for empty replies. */
@@ -44,6 +44,11 @@ export class Receiver {
   readonly #replyBytes: number;
   /** Held by each reply. */
   readonly #replies = new Resource('pool for replies');
+  /** It had read the ring of messages up to here at the last poll. */
+  #tail = 0;
+  #needsWaking = false;
+  /** Whether it has lost an offer by being slow, and has not been free since. */
+  #isStalled = false;
 
   constructor(endpoint: Endpoint, progress: Progress, pool: Memory, replyPool: Memory | undefined) {
     this.endpoint = endpoint;
@@ -56,9 +61,33 @@ export class Receiver {
   /** Writes a message for which its ring has room. */
   offer(message: Outgoing): void {
     const position = this.endpoint.messages.write(message.record);
-    this.endpoint.notify(events.message);
+    this.#needsWaking = true;
     message.offer = this.offers.push({ message, receiver: this, position, isOld: false });
     this.offeredBytes += message.record.size;
+  }
+
+  /** Wakes it for what it has been offered. */
+  wake(): void {
+    if (this.#needsWaking) this.endpoint.notify(events.message);
+    this.#needsWaking = false;
+  }
+
+  /** The offers that a new one would wait behind, or `Infinity` if it should get none. */
+  get load(): number {
+    if (this.endpoint.isWaiting) {
+      this.#isStalled = false;
+      return -1;
+    }
+    const { size } = this.offers;
+    return !this.#isStalled && size < this.endpoint.prefetch ? size : Infinity;
+  }
+
+  /** Takes back the offers that were already there at the last call. */
+  recallOverdue(): Outgoing[] {
+    const messages = this.recall(({ isOld }) => isOld);
+    for (const offer of this.offers) offer.isOld = true;
+    this.#isStalled ||= messages.length > 0;
+    return messages;
   }
 
   /** Reads what it has taken, answered and released. */
@@ -66,14 +95,9 @@ export class Receiver {
     const { endpoint } = this;
     // It takes a message before it answers, so reading in this order finds no answer too early.
     const hasAnswers = endpoint.hasIncoming();
-    if (this.offers.size > 0) {
-      const tail = endpoint.messages.readTail();
-      for (let offer; (offer = this.offers.first) && ((tail - offer.position) | 0) > 0;) {
-        this.offers.shift();
-        this.#markTaken(offer.message);
-      }
-    }
+    if (this.offers.size > 0) this.#tail = endpoint.messages.readTail();
     if (hasAnswers) endpoint.readIncoming(this.#handleAnswer);
+    this.#collectTaken();
     endpoint.flush();
   }
 
@@ -108,7 +132,7 @@ export class Receiver {
 
   /** Call this once it can no longer touch the pool. */
   reclaim(): void {
-    for (const { slot } of this.held.values()) void slot?.drop();
+    for (const slot of this.held.values()) void slot.drop();
     this.held.clear();
   }
 
@@ -119,17 +143,36 @@ export class Receiver {
     return isRecalled;
   }
 
+  /** The oldest offer, if it has been taken. */
+  get #firstTaken(): Outgoing | undefined {
+    const offer = this.offers.first;
+    return offer && ((this.#tail - offer.position) | 0) > 0 ? offer.message : undefined;
+  }
+
+  #collectTaken(): void {
+    for (let message; (message = this.#firstTaken); this.offers.shift()) this.#markTaken(message);
+  }
+
   #markTaken(message: Outgoing): void {
     const { id, kind, size } = message.record;
     this.offeredBytes -= size;
-    if (message.slot) this.held.set(id, message);
+    if (message.slot) this.held.set(id, message.slot);
     if (kind === recordKinds.request) this.#unanswered.set(id, message);
   }
 
   readonly #handleAnswer = (record: IncomingRecord): boolean => {
     const { kind, id, offset, byteLength } = record;
+    const first = this.#firstTaken;
+    // Most messages are released in order. Keeping them out of `held` halves their cost.
+    if (kind === recordKinds.release && first?.record.id === id && first.record.kind === recordKinds.message) {
+      this.offers.shift();
+      this.offeredBytes -= first.record.size;
+      void first.slot?.drop();
+      return true;
+    }
+    this.#collectTaken();
     if (kind === recordKinds.release) {
-      void this.held.get(id)?.slot?.drop();
+      void this.held.get(id)?.drop();
       return this.held.delete(id);
     }
     const request = this.#unanswered.get(id);
@@ -143,6 +186,8 @@ export class Receiver {
     } else {
       return false;
     }
+    // A Map's old tables keep what was deleted from it until a full collection.
+    request.reply = undefined;
     return this.#unanswered.delete(id);
   };
 

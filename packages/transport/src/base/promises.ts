@@ -18,7 +18,7 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
 }
 
-const resolved = Promise.resolve();
+export const resolved = Promise.resolve();
 
 /** Equivalent to `async () => start()`, without the extra turns of the microtask queue. */
 export function asPromise<T>(start: () => Promise<T>): Promise<T>;

@@ -2,7 +2,7 @@ import type { Handle } from '@memlane/native';
 import { log, MemlaneError } from '@memlane/topology';
 import { addon } from './addon.js';
 import { Fifo } from './fifo.js';
-import { Deferred, isThenable, type Completion } from './promises.js';
+import { Deferred, isThenable, resolved, type Completion } from './promises.js';
 
 declare global {
   // Lets these declarations compile for users whose `lib` lacks `Symbol.dispose`.
@@ -37,7 +37,9 @@ export class Resource {
    * subclasses.
    */
   private readonly holds: Holds = { isReleased: false, holders: 0, uses: 0 };
-  #released: Deferred | undefined;
+  /** Made only if `released` is read early, since a channel releases a million slots a second. */
+  #awaitingRelease: Deferred | undefined;
+  #released: Promise<void> | undefined;
   /** Set when the last holder has dropped it but operations are still in flight. */
   #awaitingUses: Deferred | undefined;
 
@@ -60,7 +62,7 @@ export class Resource {
    * in flight have completed and the cleanups have run. It never rejects.
    */
   get released(): Promise<void> {
-    return (this.#released ??= new Deferred()).promise;
+    return (this.#released ??= (this.#awaitingRelease = new Deferred()).promise);
   }
 
   /** Ends the creator's hold. A second call does nothing. */
@@ -68,15 +70,10 @@ export class Resource {
     if (this.holds.isReleased) return;
     this.holds.isReleased = true;
     this.holds.holders++;
-    for (const listener of this.#onRelease ?? []) {
-      try {
-        listener();
-      } catch (error) {
-        this.#report(error);
-      }
-    }
-    this.#onRelease = undefined;
-    (this.#released ??= new Deferred()).resolve(this.drop());
+    if (this.#onRelease) this.#tellListeners(this.#onRelease);
+    const ended = this.drop();
+    this.#awaitingRelease?.resolve(ended);
+    this.#released ??= ended ?? resolved;
   }
 
   [Symbol.dispose](): void {
@@ -180,6 +177,17 @@ export class Resource {
     return this.releaseOnError(build);
   }
 
+  #tellListeners(listeners: Set<() => void>): void {
+    for (const listener of listeners) {
+      try {
+        listener();
+      } catch (error) {
+        this.#report(error);
+      }
+    }
+    this.#onRelease = undefined;
+  }
+
   #end(): Completion {
     const ended = this.#cleanUp();
     this.#awaitingUses?.resolve(ended);
@@ -192,16 +200,15 @@ export class Resource {
   }
 
   #cleanUp(): Completion {
-    const report = (error: unknown): void => this.#report(error);
     for (let cleanup; (cleanup = this.#cleanups.pop() ?? this.#lastCleanups?.shift());) {
       try {
         const pending = cleanup();
         if (!isThenable(pending)) continue;
         return Promise.resolve(pending)
-          .catch(report)
+          .catch((error: unknown) => this.#report(error))
           .then(() => this.#cleanUp());
       } catch (error) {
-        report(error);
+        this.#report(error);
       }
     }
     return undefined;

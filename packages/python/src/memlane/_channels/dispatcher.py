@@ -189,17 +189,20 @@ class Dispatcher(End):
 
     def _choose_receiver(self, size: int) -> Receiver | None:
         """A lone receiver has no rival, so its ring is filled ahead of time."""
-        is_alone = len(self._receivers) == 1
-        for receiver in self._receivers:
-            endpoint = receiver.endpoint
-            if (is_alone or endpoint.is_waiting()) and endpoint.messages.has_room(
-                size, _MAX_QUEUED_BYTES
-            ):
-                if not is_alone and self._recall_at == math.inf:
-                    self._recall_at = time.monotonic() + _RECALL_DELAY
-                    self.interrupt_leader()
-                return self._take_turn(receiver)
-        return None
+        roomy = [
+            each
+            for each in self._receivers
+            if each.endpoint.messages.has_room(size, _MAX_QUEUED_BYTES)
+        ]
+        if len(self._receivers) == 1 or not roomy:
+            return roomy[0] if roomy else None
+        load, index = min((receiver.load(), i) for i, receiver in enumerate(roomy))
+        if load == math.inf:
+            return None
+        if self._recall_at == math.inf:
+            self._recall_at = time.monotonic() + _RECALL_DELAY
+            self.interrupt_leader()
+        return self._take_turn(roomy[index])
 
     def _take_turn(self, receiver: Receiver) -> Receiver:
         """Moves a receiver to the end of the line."""
@@ -211,6 +214,8 @@ class Dispatcher(End):
         """A receiver may have stopped, or given up waiting, just after it said that it was free."""
         self._recall_at, now = math.inf, time.monotonic()
         for receiver in self._receivers if len(self._receivers) > 1 else ():
-            self._requeue(receiver.recall(before=now - _RECALL_DELAY))
+            if overdue := receiver.recall(before=now - _RECALL_DELAY):
+                receiver.is_stalled = True
+                self._requeue(overdue)
             if receiver.offers:
                 self._recall_at = now + _RECALL_DELAY

@@ -25,6 +25,7 @@ ANSWERS = RingLayout(head=256, tail=320, start=0x89000, capacity=0x20000)
 WAKE_MASKS = {"channel": 384, "inbox": 448}
 WAITING_AT = 512
 ENDED = 576
+PREFETCH = 640
 RING_BYTES = 0xAB000
 
 # The bits of a wake mask. Room is a release, a record that was read, or a receiver that is free.
@@ -54,6 +55,7 @@ class Endpoint:
         self._own_mask = Word(address + WAKE_MASKS[side])
         self._peers_mask = Word(address + WAKE_MASKS["inbox" if is_channel else "channel"])
         self._waiting_at, self._ended = Word(address + WAITING_AT), Word(address + ENDED)
+        self.prefetch = Word(address + PREFETCH)
         # Returns the words that the other end writes, with no ordering. Keep this object meanwhile.
         self.peek: Callable[[], object] = partial(
             itemgetter(*(offset // 4 for offset in _PEERS_WORDS[side])), memory.cast("I")

@@ -15,7 +15,7 @@ from .._system import atomics, fork, memfd
 from .._system.aio import run_async
 from .._system.cleanup import Cleanup
 from .._system.waiting import LEAVE_LOOP, Steps, run
-from .endpoint import RING_BYTES, Endpoint
+from .endpoint import ON_ROOM, RING_BYTES, Endpoint
 from .inbox_state import InboxState
 from .message import Message
 from .payload import Slot
@@ -116,14 +116,16 @@ def open_channel(
     reply_bytes: int = 0,
     reply_type: MemoryType | None = None,
     device: int | None = None,
+    prefetch: int = 0,
     timeout: float | None = 10,
 ) -> Inbox:
     """Joins a channel on this machine as a receiver.
 
     `reply_bytes` is the size of its pool for replies, which by default has the type of the
     channel's pool. With 0, a reply is a header alone. `device` is as for `open`.
+    `prefetch` is how many messages may queue for this receiver while it is busy.
     """
-    return run(_joining(key, reply_bytes, reply_type, device, timeout))
+    return run(_joining(key, reply_bytes, reply_type, device, prefetch, timeout))
 
 
 async def open_channel_async(
@@ -132,10 +134,11 @@ async def open_channel_async(
     reply_bytes: int = 0,
     reply_type: MemoryType | None = None,
     device: int | None = None,
+    prefetch: int = 0,
     timeout: float | None = 10,
 ) -> Inbox:
     """`open_channel`, for asyncio."""
-    return await run_async(_joining(key, reply_bytes, reply_type, device, timeout))
+    return await run_async(_joining(key, reply_bytes, reply_type, device, prefetch, timeout))
 
 
 def _joining(
@@ -143,10 +146,12 @@ def _joining(
     reply_bytes: int,
     reply_type: MemoryType | None,
     device: int | None,
+    prefetch: int,
     timeout: float | None,
 ) -> Steps[Inbox]:
     ticket = parse_key(key, "channel")
     reply_bytes = check_integer("reply_bytes", reply_bytes)
+    prefetch = min(check_integer("prefetch", prefetch), 2**31 - 1)
     check_choice("reply_type", reply_type, ("host", "cuda", None))
     if ticket.machine and own_machine() not in (0, ticket.machine):
         raise MemlaneError(
@@ -175,7 +180,10 @@ def _joining(
         fds = yield from lease.join(reply_key, received)
         if len(fds) != 1 or not memfd.is_safe_to_map(fds[0], RING_BYTES):
             raise malformed_grant("has no valid fd for the rings")
-        state.endpoints = [Endpoint("inbox", lease, fds[0])]
+        endpoint = Endpoint("inbox", lease, fds[0])
+        endpoint.prefetch.exchange(prefetch, atomics.ORDER)
+        endpoint.notify(ON_ROOM)
+        state.endpoints = [endpoint]
         state.start()
         on_failure.pop_all()
     return Inbox(state)

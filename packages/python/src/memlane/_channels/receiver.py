@@ -49,6 +49,8 @@ class Receiver:
         # By id: the payloads that it has not released, and the requests that it has not answered.
         self.held: dict[int, Letter] = {}
         self._unanswered: dict[int, Letter] = {}
+        # Whether it has lost an offer by being slow, and has not been free since.
+        self.is_stalled = False
         self._end = end
         self._pool: MappingRef | None = pool
         self._reply_bytes = reply_bytes
@@ -58,6 +60,14 @@ class Receiver:
         self.offers[letter] = (self.endpoint.messages.write(letter.record), time.monotonic())
         self.offered_bytes += letter.size
         self.endpoint.notify(ON_MESSAGE)
+
+    def load(self) -> float:
+        """The offers that a new one would wait behind, or infinity if it should get none."""
+        if self.endpoint.is_waiting():
+            self.is_stalled = False
+            return -1
+        has_room = not self.is_stalled and len(self.offers) < self.endpoint.prefetch.load()
+        return len(self.offers) if has_room else math.inf
 
     def poll(self) -> None:
         """Reads what it has taken, answered and released."""
