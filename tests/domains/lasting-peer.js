@@ -1,6 +1,6 @@
 import { Peer } from '../support/peer.js';
 
-class LastingPeer extends Peer {
+export class LastingPeer extends Peer {
   kill() {}
 
   end() {

@@ -23,7 +23,11 @@ export async function serveGateway(carrier: Carrier): Promise<number> {
  * Keeps one request in flight on each connection, and returns the seconds for each. It writes HTTP
  * itself, since node:http's client would use as much CPU as the server.
  */
-export async function loadGateway(port: number, byteLength: number, milliseconds: number): Promise<number> {
+export async function loadGateway(
+  port: number,
+  byteLength: number,
+  milliseconds: number,
+): Promise<number> {
   let answered = 0;
   for (let i = 0; i < connections; i++) {
     const body = randomBytes(byteLength);

@@ -9,7 +9,14 @@ export const isChannelTrial = (name: string): boolean => namePattern.test(name);
 export async function measureChannelTrial(name: string, isQuick: boolean): Promise<Figure> {
   const [, carrier, trial, variant, onTwoCores] = namePattern.exec(name) ?? [];
   const script = fromRoot('bench/dist/channels/trial.js');
-  const command = [process.execPath, script, carrier, trial, variant, ...(isQuick ? ['--quick'] : [])];
+  const command = [
+    process.execPath,
+    script,
+    carrier,
+    trial,
+    variant,
+    ...(isQuick ? ['--quick'] : []),
+  ];
   const [program, ...args] = onTwoCores ? ['taskset', '-c', twoCpus(), ...command] : command;
   return { seconds: Number(await run(program, args)) };
 }

@@ -25,7 +25,9 @@ export async function overSocket(language: Language, workers: number): Promise<C
 
   const request = (header: unknown, chunks?: Uint8Array[]): Promise<[unknown, Buffer]> =>
     new Promise((resolve) => {
-      const { socket, pending } = connections.reduce((a, b) => (b.pending.length < a.pending.length ? b : a));
+      const { socket, pending } = connections.reduce((a, b) =>
+        b.pending.length < a.pending.length ? b : a,
+      );
       pending.push(resolve);
       writeFrame(socket, header, chunks);
     });
@@ -33,7 +35,9 @@ export async function overSocket(language: Language, workers: number): Promise<C
     ask: async (id) => (await request({ id }))[0] as Answer,
     async forward(id, body) {
       const chunks: Buffer[] = [];
-      await new Promise((resolve) => body.on('data', (chunk: Buffer) => chunks.push(chunk)).on('end', resolve));
+      await new Promise((resolve) =>
+        body.on('data', (chunk: Buffer) => chunks.push(chunk)).on('end', resolve),
+      );
       return (await request({ id }, chunks))[0] as Answer;
     },
     prepareRoundTrip: (bytes) =>

@@ -16,7 +16,8 @@ const openCarrier: (language: Language, workers: number) => Promise<Carrier> =
   carrierName === 'channel' ? overChannel : overSocket;
 
 /** Reads a size such as 12KB. */
-const byteLength = parseInt(variant) * (variant.includes('MB') ? 1e6 : variant.includes('KB') ? 1e3 : 1);
+const byteLength =
+  parseInt(variant) * (variant.includes('MB') ? 1e6 : variant.includes('KB') ? 1e3 : 1);
 
 function check(isRight: boolean): void {
   if (!isRight) throw new Error('a reply is wrong');
@@ -82,7 +83,10 @@ async function tensor(): Promise<number> {
   await context.copy(bytes, slot.region);
   using first = await channel.request(slot, { header: { id: 0 } });
   check((first.header as unknown as Answer).sum === sampleSum(bytes));
-  return await medianSeconds({ action: async () => (await channel.request(slot)).release() }, isQuick);
+  return await medianSeconds(
+    { action: async () => (await channel.request(slot)).release() },
+    isQuick,
+  );
 }
 
 const trials: Record<string, () => Promise<number>> = {

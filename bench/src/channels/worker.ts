@@ -24,7 +24,8 @@ if (role === 'socket') {
   }
 } else {
   for await (const message of await createContext().openChannel(address)) {
-    if (message.isRequest) await message.reply(null, { header: { id: (message.header as { id: number }).id, sum: 0 } });
+    if (message.isRequest)
+      await message.reply(null, { header: { id: (message.header as { id: number }).id, sum: 0 } });
     else count(message.bytes);
     message.release();
   }

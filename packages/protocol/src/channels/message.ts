@@ -35,7 +35,8 @@ export class Message extends Payload {
     this.isRequest = record.kind === recordKinds.request;
     this.#inbox = inbox;
     this.#id = record.id;
-    if (record.byteLength > 0) this.resource.defer(() => inbox.answer(recordKinds.release, record.id));
+    if (record.byteLength > 0)
+      this.resource.defer(() => inbox.answer(recordKinds.release, record.id));
   }
 
   /** Aborts if the request is aborted, or its channel ends, before it has been answered. */

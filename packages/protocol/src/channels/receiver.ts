@@ -164,7 +164,11 @@ export class Receiver {
     const { kind, id, offset, byteLength } = record;
     const first = this.#firstTaken;
     // Most messages are released in order. Keeping them out of `held` halves their cost.
-    if (kind === recordKinds.release && first?.record.id === id && first.record.kind === recordKinds.message) {
+    if (
+      kind === recordKinds.release &&
+      first?.record.id === id &&
+      first.record.kind === recordKinds.message
+    ) {
       this.offers.shift();
       this.offeredBytes -= first.record.size;
       void first.slot?.drop();

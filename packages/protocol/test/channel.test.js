@@ -1,0 +1,320 @@
+// What only Node's channels have. tests/channels has what both languages do.
+import { once } from 'node:events';
+import { createServer, request as post } from 'node:http';
+import { PassThrough, Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { stackBlocks } from '@memlane/protocol';
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { runs } from '../../../tests/fuzz/mutations.js';
+import { counts, nothing } from '../../../tests/guarantees/support/holds.js';
+import { Peer } from '../../../tests/support/peer.js';
+import { Allocator, formatKey, parseKey } from '../dist/testing.js';
+import {
+  afterTest,
+  eventually,
+  expectBytes,
+  expectRejection,
+  expectThrow,
+  isPending,
+  KiB,
+  MiB,
+  needsStandIn,
+  pattern,
+  readBytes,
+  reasonOf,
+  standIn,
+  testContext,
+} from './support/index.js';
+
+async function connected(byteLength = 4 * KiB, options) {
+  const context = testContext();
+  const channel = context.createChannel(byteLength, { type: 'host', ...options });
+  return {
+    context,
+    channel,
+    inbox: await context.openChannel(channel.share(), { replyBytes: KiB }),
+  };
+}
+
+describe("a channel's allocator", () => {
+  it('never overlaps blocks, and fails only if no free range is large enough', () => {
+    const size = 10_000;
+    const steps = fc.array(
+      fc.oneof(fc.integer({ min: 1, max: 3000 }), fc.integer({ min: -20, max: -1 })),
+      { size: 'large' },
+    );
+    const property = fc.property(steps, (steps) => {
+      const [allocator, live] = [new Allocator(size, 64), []];
+      for (const step of steps) {
+        if (step < 0) {
+          if (live.length > 0) allocator.free(live.splice(-step % live.length, 1)[0]);
+          continue;
+        }
+        const sorted = live.toSorted((a, b) => a.offset - b.offset);
+        const starts = [0, ...sorted.map(({ offset, size }) => offset + size)];
+        const gaps = starts.map((start, i) => [start, sorted[i]?.offset ?? size]);
+        const block = allocator.allocate(step);
+        expect(Boolean(block)).to.equal(gaps.some(([start, end]) => end - start >= step));
+        if (!block) continue;
+        expect([block.offset % 64, block.size >= step]).to.deep.equal([0, true]);
+        expect(
+          gaps.some(([start, end]) => start <= block.offset && block.offset + block.size <= end),
+        ).to.equal(true);
+        live.push(block);
+      }
+      for (const block of live) allocator.free(block);
+      expect([allocator.freeBytes, allocator.allocate(size).offset]).to.deep.equal([size, 0]);
+    });
+    fc.assert(property, runs(100));
+  });
+
+  it('works past 4 GiB', () => {
+    const allocator = new Allocator(2 ** 37, 256);
+    const offsets = [2 ** 32 + 1, 2 ** 36, 1].map((size) => allocator.allocate(size).offset);
+    expect(offsets).to.deep.equal([0, 2 ** 32 + 256, 2 ** 36 + 2 ** 32 + 256]);
+  });
+});
+
+describe('a channel', () => {
+  it('names each mistake, and goes on working', async () => {
+    const { context, channel, inbox } = await connected();
+    const [slot, out, circular] = [await channel.reserve(8), await inbox.reserve(8), {}];
+    circular.self = circular;
+    expectThrow(() => context.createChannel(0), 'INVALID_PARAM', 'byteLength');
+    expectThrow(
+      () => context.createChannel(8, { delivery: 'al' }),
+      'INVALID_PARAM',
+      'did you mean "all"',
+    );
+    expectThrow(() => slot.release({ stream: 5 }), 'INVALID_PARAM', 'stream');
+    const mistakes = [
+      [() => channel.reserve(-1), 'INVALID_PARAM', 'byteLength'],
+      [() => channel.send(), 'INVALID_PARAM', 'or null'],
+      [() => channel.send(out), 'INVALID_PARAM', 'another pool'],
+      [() => channel.send(slot, { headers: 1 }), 'INVALID_PARAM', 'did you mean "header"'],
+      [() => channel.send(slot, { header: 1n }), 'INVALID_PARAM', 'JSON'],
+      [() => channel.send(slot, { header: circular }), 'INVALID_PARAM', 'circular'],
+      [() => channel.send(slot, { header: () => {} }), 'INVALID_PARAM', 'JSON'],
+      [() => channel.send(slot, { header: 'é'.repeat(2048) }), 'LIMIT', '4098'],
+      [() => channel.request(slot, { stream: 'a' }), 'INVALID_PARAM', 'stream'],
+      [() => inbox.reserve(KiB + 1), 'LIMIT', 'never fit'],
+      [() => context.open(channel.share()), 'INVALID_KEY', 'pass it to openChannel'],
+      [() => context.openChannel(context.allocate(8).share()), 'INVALID_KEY', 'pass it to open()'],
+      [
+        () => context.openChannel(channel.share().replace('1', '2')),
+        'INVALID_KEY',
+        'update memlane',
+      ],
+      [
+        () => context.openChannel(channel.share(), { replyBytes: 8, replyType: 'hst' }),
+        'INVALID_PARAM',
+        'host',
+      ],
+    ];
+    for (const [mistake, ...expected] of mistakes) await expectRejection(mistake(), ...expected);
+
+    await channel.send(slot);
+    await expectRejection((await inbox.receive()).reply(null), 'INVALID_PARAM', 'not a request');
+    const [request, message] = [channel.request(slot), await inbox.receive()];
+    await expectRejection(message.reply(slot), 'INVALID_PARAM', 'another pool');
+    await message.reply(out);
+    await expectRejection(message.reply(out), 'INVALID_PARAM', 'only once');
+    expect(await request).to.include({ byteLength: 8, header: undefined });
+    const plain = await context.openChannel(channel.share());
+    await expectRejection(plain.reserve(1), 'LIMIT', 'pass replyBytes');
+  });
+
+  it('refuses a key from another machine by name', async () => {
+    const { context, channel } = await connected();
+    const ticket = parseKey(channel.share(), 'channel');
+    const key = formatKey({ ...ticket, machine: (ticket.machine % 1000) + 1 }, 'channel');
+    await expectRejection(context.openChannel(key), 'UNSUPPORTED', 'across a network');
+  });
+
+  it("rejects an aborted call with its signal's reason", async () => {
+    const { context, channel, inbox } = await connected();
+    const [slot, controller] = [await channel.reserve(4 * KiB), new AbortController()];
+    const { signal } = controller;
+    const other = await context.openChannel(context.createChannel(8).share());
+    const calls = () => [
+      channel.reserve(1, { signal }),
+      channel.request(slot, { signal }),
+      other.receive({ signal }),
+      slot.fill(new PassThrough(), { signal }),
+      context.openChannel(channel.share(), { signal }),
+    ];
+    const pending = calls();
+    controller.abort('because');
+    expect(await Promise.all([...pending, ...calls()].map(reasonOf))).to.deep.equal(
+      Array(10).fill('because'),
+    );
+    slot.release();
+    await eventually(() =>
+      expect(channel.stats()).to.deep.equal({
+        queued: 0,
+        held: 0,
+        freeBytes: 4 * KiB,
+        receivers: 1,
+      }),
+    );
+    expect(await isPending(inbox.receive())).to.equal(true);
+  });
+
+  it('sends one slot again and again, and answers more at once than its rings hold', async () => {
+    const { channel, inbox } = await connected();
+    const slot = await channel.reserve(100);
+    const requests = Array.from({ length: 3000 }, (_, header) => channel.request(slot, { header }));
+    slot.release();
+    const messages = [];
+    while (messages.length < requests.length) messages.push(await inbox.receive());
+    const padding = 'x'.repeat(500);
+    const replies = messages.map((message) =>
+      message.reply(null, { header: [message.header, padding] }),
+    );
+    for (const message of messages) message.release();
+    await Promise.all(replies);
+    for (const [i, { header }] of (await Promise.all(requests)).entries())
+      expect(header).to.deep.equal([i, padding]);
+    await eventually(() => expect(channel.stats()).to.include({ held: 0, freeBytes: 4 * KiB }));
+  });
+
+  it('invalidates the regions and tensors of a released slot', async () => {
+    const { context, channel } = await connected();
+    const slot = await channel.reserve(64);
+    const { region } = slot;
+    const tensor = region.tensor('uint8', [8, 8]);
+    const blocks = stackBlocks([tensor.blocks(0)]);
+    slot.release();
+    for (const use of [
+      () => slot.bytes,
+      () => slot.region,
+      () => region.address,
+      () => tensor.array,
+      () => tensor.slice(0, 1),
+      () => context.createLocalMemList(blocks),
+    ])
+      expectThrow(use, 'RELEASED', 'slot');
+    for (const side of [region, tensor])
+      await expectRejection(context.copy(side, Buffer.alloc(64)), 'RELEASED');
+    await expectRejection(channel.send(slot), 'RELEASED');
+  });
+
+  it('keeps a released slot for as long as a transfer or a list uses it', async function () {
+    needsStandIn(this);
+    const { context, channel } = await connected(4 * KiB, { type: 'cuda' });
+    const [copied, listed] = [await channel.reserve(KiB), await channel.reserve(2 * KiB)];
+    const list = context.createLocalMemList(listed.region.tensor('uint8', [2, KiB]).blocks(0));
+    const target = context.allocate(KiB);
+    standIn.pause();
+    const copying = context.copy(copied.region, target);
+    for (const slot of [copied, listed]) slot.release();
+    await sleep(20);
+    expect(channel.stats().freeBytes).to.equal(KiB);
+    standIn.resume();
+    await copying;
+    expect(channel.stats().freeBytes).to.equal(2 * KiB);
+    list.release();
+    await list.released;
+    expect(channel.stats().freeBytes).to.equal(4 * KiB);
+  });
+
+  it('ends a loop, and frees everything, when its context is released', async () => {
+    const { context, channel, inbox } = await connected();
+    const theirs = await testContext().openChannel(channel.share());
+    const loop = (async () => {
+      for await (const message of inbox) expect.fail(message);
+    })();
+    context.release();
+    await Promise.all([loop, channel.released, inbox.released, context.released]);
+    expect(await theirs.receive()).to.equal(null);
+    theirs.release();
+    await eventually(() => expect(counts(context.stats())).to.deep.equal(nothing));
+  });
+
+  it('times out on an owner whose event loop is blocked, and runs only while it awaits something', async () => {
+    const [peer, context] = [new Peer(), testContext({ openTimeout: 200 })];
+    const key = await peer.run((scope) =>
+      (scope.channel = scope.context.createChannel(64, { type: 'host' })).share(),
+    );
+    await peer.stop();
+    await expectRejection(context.openChannel(key), 'TIMED_OUT');
+    peer.process.kill('SIGCONT');
+    await peer.run((scope) => void scope.channel.request(null));
+    const exited = peer.finish();
+    expect(await isPending(exited, 200)).to.equal(true);
+    await (await (await testContext().openChannel(key)).receive()).reply(null);
+    expect(await exited).to.deep.equal([0, null]);
+  });
+});
+
+for (const type of ['host', 'cuda']) {
+  describe(`filling a slot of ${type} memory`, () => {
+    const bytes = pattern(2.5 * MiB + 3);
+    const chunks = [0, 1, 1, 70_000, MiB + 5, 2 * MiB, bytes.length].map((end, i, ends) =>
+      bytes.subarray(ends[i - 1] ?? 0, end),
+    );
+    const setUp = async (byteLength) => {
+      const context = testContext();
+      const channel = context.createChannel(4 * MiB, { type });
+      await channel.reserve(1);
+      return { context, slot: await channel.reserve(byteLength) };
+    };
+    const sources = {
+      'a Node stream': () => Readable.from(chunks),
+      'a web stream': () => new Blob(chunks).stream(),
+      'an async generator': async function* () {
+        yield* chunks;
+      },
+    };
+
+    for (const [name, source] of Object.entries(sources)) {
+      it(`reads ${name}, and names one that is too short or too long`, async () => {
+        const { context, slot } = await setUp(bytes.length);
+        await slot.fill(source());
+        expectBytes(await readBytes(context, slot.region), bytes);
+        await expectRejection(
+          (await setUp(bytes.length + 1)).slot.fill(source()),
+          'INVALID_PARAM',
+          `too short: it ended after ${bytes.length}`,
+        );
+        await expectRejection(
+          (await setUp(bytes.length - 1)).slot.fill(source()),
+          'INVALID_PARAM',
+          'too long',
+        );
+      });
+    }
+
+    it('takes an empty stream, and refuses text, a failed stream and a released slot', async () => {
+      await (await setUp(0)).slot.fill(Readable.from([]));
+      const { slot } = await setUp(4);
+      await expectRejection(slot.fill(Readable.from(['text'])), 'INVALID_PARAM', 'bytes');
+      await expectRejection(slot.fill(Buffer.alloc(4)), 'INVALID_PARAM', 'a stream');
+      const cause = new Error('the client left');
+      const failed = await expectRejection(
+        slot.fill(new PassThrough().destroy(cause)),
+        'INVALID_PARAM',
+        'the client left',
+      );
+      expect(failed.cause).to.equal(cause);
+      const filling = slot.fill(new PassThrough());
+      slot.release();
+      await expectRejection(filling, 'RELEASED');
+    });
+
+    it('leaves an HTTP server able to answer a body that is too long', async () => {
+      const { slot } = await setUp(3);
+      const server = createServer((request, response) => {
+        slot.fill(request).catch(({ message }) => response.writeHead(400).end(message));
+      });
+      afterTest(() => void server.close().closeAllConnections());
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      const sent = post({ host: '127.0.0.1', port: server.address().port, method: 'POST' }).end(
+        'four',
+      );
+      expect(await text((await once(sent, 'response'))[0])).to.include('too long');
+    });
+  });
+}

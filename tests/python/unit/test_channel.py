@@ -1,0 +1,205 @@
+"""What only Python's channels have. tests/channels has what both languages do."""
+
+import asyncio
+import dataclasses
+import os
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import memlane
+from cases import TestCase
+from memlane._channels.allocator import Allocator
+from memlane._keys.key_text import format_key, parse_key
+
+
+class Channels(TestCase):
+    def setUp(self):
+        self.channel = memlane.create_channel(4096, type="host")
+        self.addCleanup(self.channel.release)
+        self.key = self.channel.share().key
+        self.inbox = memlane.open_channel(self.key, reply_bytes=1024)
+        self.addCleanup(self.inbox.release)
+
+    def send(self, data):
+        with self.channel.reserve(len(data)) as slot:
+            slot.memoryview()[:] = data
+            self.channel.send(slot)
+
+    def free_bytes(self):
+        return self.channel.stats().free_bytes
+
+    def test_names_each_mistake(self):
+        channel, inbox = self.channel, self.inbox
+        ticket = parse_key(self.key, "channel")
+        elsewhere = format_key(
+            dataclasses.replace(ticket, machine=ticket.machine % 1000 + 1), "channel"
+        )
+        circular = []
+        circular.append(circular)
+        for mistake, code, text in [
+            (lambda: memlane.create_channel(8, delivery="al"), "INVALID_PARAM", "delivery"),
+            (lambda: channel.reserve(-1), "INVALID_PARAM", "nbytes"),
+            (lambda: channel.send(b"data"), "INVALID_PARAM", "or None"),
+            (lambda: channel.send(inbox.reserve(1)), "INVALID_PARAM", "another pool"),
+            (lambda: channel.send(None, header={1}), "INVALID_PARAM", "JSON"),
+            (lambda: channel.send(None, header=float("nan")), "INVALID_PARAM", "JSON"),
+            (lambda: channel.send(None, header=circular), "INVALID_PARAM", "Circular"),
+            (lambda: channel.send(None, header="é" * 2048), "LIMIT", "4098"),
+            (lambda: inbox.receive(-1), "INVALID_PARAM", "timeout"),
+            (lambda: inbox.receive(0.01), "TIMED_OUT", "No message"),
+            (lambda: memlane.open(self.key), "INVALID_KEY", "pass it to open_channel"),
+            (lambda: memlane.open_channel(self.host().share().key), "INVALID_KEY", "to open()"),
+            (lambda: memlane.open_channel(elsewhere), "UNSUPPORTED", "across a network"),
+        ]:
+            with self.subTest(text), self.raises(code, text):
+                mistake()
+        channel.send(None)
+        with self.raises("INVALID_PARAM", "not a request"):
+            inbox.receive().reply()
+
+    def test_a_timeout_withdraws_a_reservation_and_aborts_a_request(self):
+        with self.channel.reserve(4096) as slot:
+            with self.raises("TIMED_OUT", "no room"):
+                self.channel.reserve(1, timeout=0.01)
+            with self.raises("TIMED_OUT", "no reply"):
+                self.channel.request(slot, timeout=0.01)
+        self.assertEqual(self.channel.stats(), (0, 0, 4096, 1))
+
+    def test_a_signal_wakes_its_waiter(self):
+        async def main():
+            request = asyncio.ensure_future(self.channel.request_async(None))
+            message = await self.inbox.receive_async()
+            self.assertFalse(await message.signal.wait_async(0.01))
+            waiting = asyncio.ensure_future(asyncio.to_thread(message.signal.wait))
+            await asyncio.sleep(0.01)
+            request.cancel()
+            self.assertTrue(await waiting)
+
+        asyncio.run(main())
+
+    def test_a_cancelled_receive_loses_no_message(self):
+        async def main():
+            for number in range(100):
+                receiving = asyncio.ensure_future(self.inbox.receive_async())
+                await asyncio.sleep(0)
+                self.channel.send(None, header=number)
+                receiving.cancel()
+                self.assertEqual((await self.inbox.receive_async(15)).header, number)
+
+        asyncio.run(main())
+
+    def test_whatever_shows_the_bytes_holds_them(self):
+        for hold in [
+            lambda message: message.memoryview(),
+            lambda message: message.view("uint32").memoryview(),
+            lambda message: message.view().__dlpack__(),
+            lambda message: memlane.create_local_mem_list([message.view()]),
+        ]:
+            data = os.urandom(4096)
+            self.send(data)
+            with self.inbox.receive() as message:
+                view, holder = message.view(), hold(message)
+                self.assertEqual(view.read(), data)
+            with self.raises("RELEASED", "message"):
+                view.read()
+            self.assertEqual(self.free_bytes(), 0)
+            del holder
+            self.eventually(lambda: self.free_bytes() == 4096)
+
+    def test_dropping_a_message_releases_it_but_a_view_keeps_it(self):
+        self.send(data := os.urandom(100))
+        view = self.inbox.receive().view()
+        self.assertEqual((view.read(), self.channel.stats().held), (data, 1))
+        del view
+        self.assertEqual(self.free_bytes(), 4096)
+
+    def test_bytes_outlive_their_inbox_and_are_not_reused(self):
+        self.send(data := os.urandom(4096))
+        kept = self.inbox.receive().memoryview()
+        self.inbox.release()
+        self.eventually(lambda: self.channel.stats().receivers == 0)
+        self.assertEqual((bytes(kept), self.free_bytes()), (data, 0))
+        del kept
+        self.channel.reserve(4096, timeout=15)
+
+    def test_threads_share_both_ends_and_a_release_ends_their_loops(self):
+        def serve():
+            for message in self.inbox:
+                with message, self.inbox.reserve(512) as out:
+                    out.memoryview()[:] = message.memoryview()
+                    message.reply(out)
+
+        def ask(_):
+            with self.channel.reserve(512) as slot:
+                slot.view().write(data := os.urandom(512))
+                return self.channel.request(slot, timeout=15).view().read() == data
+
+        servers = [threading.Thread(target=serve) for _ in range(3)]
+        for server in servers:
+            server.start()
+        with ThreadPoolExecutor(12) as clients:
+            self.assertEqual(list(clients.map(ask, range(600))), [True] * 600)
+        self.inbox.release()
+        for server in servers:
+            server.join(15)
+            self.assertFalse(server.is_alive())
+
+    def test_a_forked_child_neither_uses_nor_disturbs_it(self):
+        output = self.run_script("""
+            import os
+            channel = memlane.create_channel(64, type="host")
+            inbox = memlane.open_channel(channel.share().key)
+            channel.send(channel.reserve(64))
+            message = inbox.receive()
+            if os.fork() == 0:
+                try:
+                    inbox.receive()
+                except memlane.MemlaneError as error:
+                    print(error.code, flush=True)
+                del message
+                inbox.release()
+                channel.release()
+                os._exit(0)
+            os.wait()
+            print(*channel.stats())
+        """)
+        self.assertEqual(output, "RELEASED\n0 1 0 1\n")
+
+    def test_an_interrupted_wait_leaves_both_ends_working(self):
+        output = self.run_script("""
+            import signal
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            channel = memlane.create_channel(64, type="host")
+            inbox = memlane.open_channel(channel.share().key)
+            for wait in (inbox.receive, lambda: channel.request(channel.reserve(64))):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 0.2)
+                    wait()
+                except KeyboardInterrupt:
+                    pass
+            channel.send(channel.reserve(64), header="next")
+            print(inbox.receive().header)
+        """)
+        self.assertEqual(output, "next\n")
+
+
+class Blocks(TestCase):
+    def test_they_never_overlap_and_fail_only_with_no_large_enough_range(self):
+        draw, size = random.Random(1), 10_000
+        allocator, live = Allocator(size, 64), []
+        for _ in range(3000):
+            if live and draw.random() < 0.45:
+                allocator.free(*live.pop(draw.randrange(len(live))))
+                continue
+            edges = [0, *(edge for block in sorted(live) for edge in block), size]
+            gaps, nbytes = list(zip(edges[::2], edges[1::2])), draw.randint(1, 2000)
+            block = allocator.allocate(nbytes)
+            self.assertEqual(bool(block), any(end - start >= nbytes for start, end in gaps))
+            if block:
+                self.assertTrue(block[0] % 64 == 0 and block[1] - block[0] >= nbytes)
+                self.assertTrue(any(start <= block[0] and block[1] <= end for start, end in gaps))
+                live.append(block)
+        for block in live:
+            allocator.free(*block)
+        self.assertEqual(allocator.allocate(size), (0, size))
