@@ -20,7 +20,7 @@ address)
   # programs and compilers, or repeat the same native calls from other TypeScript.
   quick_suite=(
     '{native,packages/transport}/test/**/*.test.js'
-    packages/protocol/test/{bad-input,copy,counter,mem-list,notify,put-get,release,tensor-routes}.test.js
+    packages/protocol/test/{bad-input,channel,copy,counter,mem-list,notify,put-get,release,tensor-routes}.test.js
     'tests/{domains,fuzz,sharing}/*.test.js'
     tests/guarantees/{buffers,collector,driver-failures,exhaustion,exit}.test.js
     tests/guarantees/{failed-releases,in-flight,key-service,workers}.test.js
@@ -41,6 +41,7 @@ thread)
     tests/network/{lifetime,transfers}.test.js
     tests/cuda/{strided,wrap-sharing}.test.js
     tests/fuzz/key-service.test.js
+    packages/protocol/test/channel.test.js
     tests/ze/level-zero.test.js
   )
   suite=("${quick_suite[@]}" tests/guarantees/{kill,soak}.test.js)

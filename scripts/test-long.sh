@@ -9,10 +9,11 @@ source scripts/steps.sh
 
 at_full_size() { TEST_FULL=1 scripts/mocha.sh --reporter dot "$@"; }
 
-# The two longest test files are steps of their own, so that they can run beside the rest.
+# The longest test files are steps of their own, so that they can run beside the rest.
 step_kill() { at_full_size tests/guarantees/kill.test.js; }
+step_channel_kill() { at_full_size tests/channels/deaths.test.js; }
 step_soak() { at_full_size tests/guarantees/soak.test.js; }
-step_suite() { at_full_size --ignore 'tests/guarantees/{kill,soak}.*'; }
+step_suite() { at_full_size --ignore 'tests/guarantees/{kill,soak}.*' --ignore 'tests/channels/deaths.*'; }
 step_address() { scripts/sanitize.sh address; }
 step_thread() { scripts/sanitize.sh thread; }
 step_node24() { scripts/other-node.sh; }
@@ -22,6 +23,6 @@ step_old_ucx() { TEST_FULL=1 on_oldest_ucx 'tests/network/*.test.js'; }
 run_steps tools build
 use_tools >/dev/null
 # The longest go first, so that both cores stay busy to the end.
-[ $# -gt 0 ] || set -- address kill thread suite node24 soak packaging compatibility old_ucx unprivileged
+[ $# -gt 0 ] || set -- address kill thread suite node24 channel_kill soak packaging compatibility old_ucx unprivileged
 run_steps "$@"
 finish 0

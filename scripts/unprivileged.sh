@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the sharing and Python tests of a built checkout as a user with no privileges: as nobody if
+# Runs the sharing, channel and Python tests of a built checkout as a user with no privileges: as nobody if
 # this is root, or else as this user.
 #
 #   scripts/unprivileged.sh [mocha arguments]
@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/scratch.sh
 
-suite=('tests/{python,sharing}/**/*.test.js' tests/guarantees/{containers,key-service}.test.js)
+suite=('tests/{python,sharing}/**/*.test.js' tests/guarantees/{containers,key-service}.test.js tests/channels/delivery.test.js)
 python=$(scripts/python-tools.sh)
 
 if [ $EUID = 0 ]; then

@@ -1,4 +1,4 @@
-// Sends video frames to Python through a ring of slots, and restarts the consumer if it dies.
+// Sends video frames to Python through a channel, and restarts the consumer if it dies.
 import { spawn } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { createContext } from 'memlane';
@@ -6,23 +6,16 @@ import { createContext } from 'memlane';
 const frameCount = 24;
 const shape = [360, 640, 3];
 const frameBytes = shape.reduce((product, length) => product * length);
-const layout = { shape, slots: 4, writtenOffset: 0, consumedOffset: 64, framesOffset: 256 };
 
-// The ring's whole state is two counters in the ring itself, so it outlives any consumer.
 const context = createContext();
-const ring = context.allocate(layout.framesOffset + layout.slots * frameBytes);
-const written = ring.counter(layout.writtenOffset);
-const consumed = ring.counter(layout.consumedOffset);
-const key = ring.share();
+const channel = context.createChannel(4 * frameBytes);
+const env = { ...process.env, CHANNEL_KEY: channel.share() };
 
 let consumer;
 
 function startConsumer() {
   const script = fileURLToPath(new URL('consumer.py', import.meta.url));
-  consumer = spawn(process.env.PYTHON ?? 'python3', [script], {
-    stdio: ['pipe', 'inherit', 'inherit'],
-  });
-  consumer.stdin.end(JSON.stringify({ key, ...layout }));
+  consumer = spawn(process.env.PYTHON ?? 'python3', [script], { env, stdio: 'inherit' });
   consumer.on('exit', (code, signal) => {
     if (code === 0) return;
     if (signal !== 'SIGKILL') throw new Error(`The consumer failed with ${signal ?? code}`);
@@ -33,16 +26,16 @@ function startConsumer() {
 
 startConsumer();
 for (let frame = 0; frame < frameCount; frame++) {
-  // Back-pressure: a slot is free once the frame that it last held has been consumed.
-  if (frame >= layout.slots) await consumed.wait(BigInt(frame - layout.slots + 1));
-
-  const pixels = Buffer.alloc(frameBytes, 10 * frame);
-  const slot = ring.region(layout.framesOffset + (frame % layout.slots) * frameBytes, frameBytes);
-  await context.copy(pixels, slot, { notify: written });
+  // Back-pressure: this waits while four frames are on their way.
+  const slot = await channel.reserve(frameBytes);
+  await context.copy(Buffer.alloc(frameBytes, 10 * frame), slot.region);
+  await channel.send(slot, { header: [frame, shape] });
+  slot.release();
 
   if (frame === frameCount / 2) consumer.kill('SIGKILL');
 }
 
-await consumed.wait(BigInt(frameCount));
-console.log(`All ${frameCount} frames went through ${ring.type} memory`);
-context.release(); // The consumer's wait fails with PEER_GONE, and it exits.
+// The whole pool is free again once the last frame has been released.
+const { region } = await channel.reserve(4 * frameBytes);
+console.log(`All ${frameCount} frames went through ${region.memory.type} memory`);
+context.release(); // The consumer's loop ends.

@@ -1,7 +1,10 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { pattern } from '../support/bytes.js';
 import { needsRealGpu, withoutGpu } from '../support/driver.js';
+import { eventually } from '../support/expectations.js';
+import { startGateway } from './support/gateway.js';
 import { inRepository, needsModules, runProgram, runPython } from './support/python.js';
 import { scratchFolder } from './support/scratch.js';
 
@@ -70,8 +73,48 @@ const checks = {
     const seen = lines.map((line) => line.slice(1).map(Number));
     for (const [, frame, ...span] of seen) expect(span).to.deep.equal([10 * frame, 10 * frame]);
     expect(new Set(seen.map(([pid]) => pid)), output).to.have.length(2);
-    expect([...new Set(seen.map(([, frame]) => frame))]).to.deep.equal([...Array(24).keys()]);
-    expect(seen.length, output).to.be.at.most(25);
+    const frames = seen.map(([, frame]) => frame);
+    expect(frames, output).to.deep.equal([...Array(24).keys()].filter((n) => frames.includes(n)));
+    expect(frames.length, output).to.be.at.least(23);
+  },
+
+  async 'the gateway'(type) {
+    const [quick, slow] = await Promise.all([startGateway(type, 3), startGateway(type, 1e9)]);
+    const input = Float32Array.from(pattern(4 * 5 * 6), (byte) => byte / 100 - 1);
+    for (const [path, count] of [
+      ['4/5/6', 120],
+      ['7', 7],
+      ['', 1],
+      ['0/3', 0],
+    ]) {
+      const output = new Float32Array(
+        await (await quick.post(path, input.subarray(0, count))).arrayBuffer(),
+      );
+      expect(output).to.have.length(count);
+      output.forEach((y, i) =>
+        expect(y).to.be.closeTo(Math.tanh(Math.tanh(Math.tanh(input[i]))), 1e-5),
+      );
+    }
+    expect(await (await quick.post('121', input)).text()).to.include('too short');
+    expect((await quick.post('99999/99999', input)).status).to.equal(400);
+
+    // This model never ends, so a worker is busy until its client leaves or it is killed.
+    const client = new AbortController();
+    const abandoned = slow.post('120', input, client.signal).catch(({ name }) => name);
+    await eventually(async () => expect(await slow.busyWorkers()).to.have.length(1), 45_000);
+    client.abort();
+    expect(await abandoned).to.equal('AbortError');
+    await eventually(async () => expect(await slow.busyWorkers()).to.have.length(0));
+
+    const doomed = slow.post('120', input);
+    const [pid] = await eventually(async () => {
+      const busy = await slow.busyWorkers();
+      expect(busy).to.have.length(1);
+      return busy;
+    });
+    process.kill(pid, 'SIGKILL');
+    expect((await doomed).status).to.equal(503);
+    await eventually(() => expect(slow.workers()).to.have.length(2).and.not.include(pid));
   },
 };
 
@@ -122,7 +165,7 @@ describe('The Python examples', () => {
     });
   }
 
-  it('runs all three on the GPU with PyTorch', async function () {
+  it('runs all four on the GPU with PyTorch', async function () {
     needsRealGpu(this);
     needsModules(this, 'numpy', 'torch');
     const outcomes = await Promise.allSettled(Object.values(checks).map((check) => check('cuda')));

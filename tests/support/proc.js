@@ -1,5 +1,5 @@
-// A process's fds and threads, from /proc.
-import { readdirSync } from 'node:fs';
+// A process's fds, threads and children, from /proc.
+import { readdirSync, readFileSync } from 'node:fs';
 
 function readEach(folder, read) {
   return readdirSync(folder).flatMap((name) => {
@@ -17,3 +17,9 @@ export const readFds = (pid, read) => readEach(`/proc/${pid}/fd`, read);
 
 /** Flat-maps `read(path, id)` over a process's threads, without those that end meanwhile. */
 export const readThreads = (pid, read) => readEach(`/proc/${pid}/task`, read);
+
+/** The ids of a process's children. */
+export const childrenOf = (pid) =>
+  readEach('/proc', (path, id) =>
+    id && readFileSync(`${path}/stat`, 'utf8').match(/\) . (\d+) /)[1] === String(pid) ? id : [],
+  );
