@@ -102,8 +102,15 @@ ReadWatch::ReadWatch(uv_loop_t* loop, std::shared_ptr<Socket> socket, Listener l
   }
   poll_->data = this;
   uv_unref(reinterpret_cast<uv_handle_t*>(poll_.get()));
-  uv_poll_start(poll_.get(), UV_READABLE | UV_DISCONNECT, [](uv_poll_t* poll, int, int) {
-    static_cast<ReadWatch*>(poll->data)->listener_({});
+  Start();
+}
+
+void ReadWatch::Start() {
+  uv_poll_start(poll_.get(), UV_READABLE | UV_DISCONNECT, [](uv_poll_t* poll, int status, int) {
+    auto* const watch = static_cast<ReadWatch*>(poll->data);
+    // libuv stops polling at an error, such as ECONNRESET, though messages may still be queued.
+    if (status < 0) watch->Start();
+    watch->listener_({});
   });
 }
 

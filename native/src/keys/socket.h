@@ -50,6 +50,8 @@ class ReadWatch : public Resource {
   Release release() const override { return Release::kOnLoop; }
 
  private:
+  void Start();
+
   const std::shared_ptr<Socket> socket_;
   const Listener listener_;
   std::unique_ptr<uv_poll_t> poll_ = std::make_unique<uv_poll_t>();

@@ -1,12 +1,4 @@
-import { Peer } from '../../support/peer.js';
-
-class LastingPeer extends Peer {
-  kill() {}
-
-  end() {
-    return super.kill();
-  }
-}
+import { LastingPeer } from '../../domains/lasting-peer.js';
 
 /**
  * A Node process of one version, as the owner or the importer of one memory at a time. It starts on

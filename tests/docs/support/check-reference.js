@@ -1,7 +1,7 @@
 // Compares reference pages with the exports. These forms document something:
 //
 //   a table column headed Export     the exports in its cells
-//   a column headed with `Type`      that type, and the members in its cells
+//   a column headed with `Type`s     each such type, and the members in its cells
 //   `call(a, { b, c })` in either    all of that call's options
 //   `Type { a, b }` anywhere         that type, and those members
 //
@@ -59,8 +59,11 @@ export function checkReference(pages, { surface, isGlobal }) {
   }
 
   function readColumn(heading, cells) {
-    const type = heading.spans.find((span) => surface.get(span)?.members.size > 0);
-    if (!type && heading.text !== 'Export') return;
+    const types = heading.spans.filter((span) => surface.get(span)?.members.size > 0);
+    for (const type of heading.text === 'Export' ? [undefined] : types) readCells(type, cells);
+  }
+
+  function readCells(type, cells) {
     documented.add(type);
     for (const { place, spans } of cells) {
       for (const span of spans) {

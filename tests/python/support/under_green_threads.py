@@ -79,6 +79,15 @@ with subprocess.Popen(
         owner.kill()
 assert opened.nbytes == 24
 
+# Each end of a channel waits for the other, which is another green thread.
+with (
+    memlane.create_channel(64, type="host") as channel,
+    memlane.open_channel(channel.share().key) as inbox,
+):
+    assert unblocked_by(lambda: channel.send(None, header=1), inbox.receive).header == 1
+    reply = unblocked_by(lambda: inbox.receive().reply(header=2), lambda: channel.request(None))
+    assert reply.header == 2
+
 # Green threads contend with memlane's own threads for its lock.
 shared, finished = memlane.allocate(8, type="host").share(), []
 

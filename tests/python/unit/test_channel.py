@@ -66,6 +66,23 @@ class Channels(TestCase):
                 self.channel.request(slot, timeout=0.01)
         self.assertEqual(self.channel.stats(), (0, 0, 4096, 1))
 
+    def test_a_receiver_that_polls_sees_the_end(self):
+        self.channel.send(None, header="last")
+        self.channel.release()
+        self.assertEqual(self.inbox.receive(0).header, "last")
+        self.assertIsNone(self.inbox.receive(0))
+
+    def test_a_process_exits_quietly_with_messages_in_hand(self):
+        self.run_script("""
+            channel = memlane.create_channel(512)
+            inbox = memlane.open_channel(channel.share().key)
+            for _ in range(2):
+                channel.send(channel.reserve(64))
+            kept, released = inbox.receive(), inbox.receive()
+            tensor = released.view().__dlpack__()
+            released.release()
+        """)
+
     def test_a_signal_wakes_its_waiter(self):
         async def main():
             request = asyncio.ensure_future(self.channel.request_async(None))

@@ -70,7 +70,10 @@ export class ChannelState extends Resource {
       }
     };
     const join = (replyKey: string): void => {
-      if (state !== 'connected') return hangUp();
+      if (state !== 'connected') {
+        hangUp();
+        return;
+      }
       state = 'joining';
       this.#openReplyPool(replyKey)
         .then(admit)

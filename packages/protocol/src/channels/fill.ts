@@ -75,7 +75,10 @@ function toReadable(readable: unknown): Readable {
 }
 
 function hostSink({ bytes }: Slot): Sink {
-  return (chunk, offset) => void bytes.set(chunk, offset);
+  return (chunk, offset) => {
+    bytes.set(chunk, offset);
+    return undefined;
+  };
 }
 
 function gpuSink(slot: Slot): Sink {

@@ -6,7 +6,7 @@ import {
   MemlaneError,
 } from '@memlane/topology';
 import type { DeviceKernel } from '@memlane/transport';
-import { holdingSlots } from '../memory/slots-of.js';
+import { holdingSlots } from '../memory/holding-slots.js';
 import type { Module } from './module.js';
 import { parameterCodecs, type KernelArgument, type ParameterType } from './parameters.js';
 import { streamHandle, type StreamLike } from './stream.js';

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { invalidValue, MemlaneError } from '@memlane/topology';
-import { PackedList, type Run } from '@memlane/transport';
+import { PackedList, type Resource, type Run } from '@memlane/transport';
 import { checkListLength, Stack, StridedList, type AnyList } from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
@@ -8,7 +8,6 @@ import { firstDevice } from '../kernels/stream.js';
 import { Blocks } from '../memory/blocks.js';
 import { Memory } from '../memory/memory.js';
 import { View, type Region } from '../memory/region.js';
-import { slotsOf } from '../memory/slots-of.js';
 import { Tensor } from '../tensors/tensor.js';
 
 export type MemListKind = 'local' | 'remote';
@@ -29,11 +28,11 @@ export class MemList extends ResourceHandle {
 
   /** @internal */
   constructor(context: Context, kind: MemListKind, items: unknown) {
-    const list = listOf(itemsOf(kind, items));
+    const slots = new Set<Resource>();
+    const list = listOf(itemsOf(kind, items, slots));
     const pinnedBytes = list.mappings.reduce((sum, mapping) => sum + mapping.byteLength, 0);
     super(context.resource.resources.add(list), Math.min(list.byteLength, pinnedBytes));
-    for (const item of Array.isArray(items) ? (items as unknown[]) : [items])
-      for (const slot of slotsOf(item)) list.hold(slot);
+    for (const slot of slots) list.hold(slot);
     this.#context = context;
     this.#kind = kind;
   }
@@ -99,18 +98,26 @@ function listOf(items: readonly Item[]): AnyList {
   );
 }
 
-function itemsOf(kind: MemListKind, items: unknown): Item[] {
-  if (items instanceof Blocks) return itemsOf(kind, [items]);
+/** Also adds to `slots` the channels' slots that the items lie in. */
+function itemsOf(kind: MemListKind, items: unknown, slots: Set<Resource>): Item[] {
+  if (items instanceof Blocks) return itemsOf(kind, [items], slots);
   if (!Array.isArray(items))
     throw invalidValue('regions', 'an array, or what blocks() returns', items);
   checkListLength(items.length);
   return Array.from(items, (item: unknown, i) => {
     if (item instanceof View || item instanceof Memory) {
+      if (item instanceof View && item.slot) slots.add(item.slot);
       const { mapping, offset, byteLength } = item.extent;
       return { mapping, offset, byteLength, stride: 0, count: 1 };
     }
-    if (item instanceof Blocks) return item.run ?? item.stack;
-    if (item instanceof Tensor) return item.stack;
+    if (item instanceof Blocks) {
+      for (const slot of item.slots) slots.add(slot);
+      return item.run ?? item.stack;
+    }
+    if (item instanceof Tensor) {
+      if (item.slot) slots.add(item.slot);
+      return item.stack;
+    }
     if (item === null && kind === 'remote') return null;
     const hint = item === null ? 'only a remote list may have gaps' : undefined;
     throw invalidValue(`regions[${i}]`, 'a Region, a Memory, a Tensor or Blocks', item, hint);

@@ -27,7 +27,7 @@ import { afterStream, type StreamLike } from '../kernels/stream.js';
 import { Counter } from '../memory/counter.js';
 import { Memory, memoryOfBuffer } from '../memory/memory.js';
 import { View, type Region } from '../memory/region.js';
-import { holdingSlots } from '../memory/slots-of.js';
+import { holdingSlots } from '../memory/holding-slots.js';
 import { Tensor } from '../tensors/tensor.js';
 import { MemList, type MemListKind } from './mem-list.js';
 

@@ -18,7 +18,7 @@ from ._cuda.mapping import CudaMapping
 from ._cuda.vmm import allocate_cuda
 from ._errors import MemlaneError, translate_os_errors
 from ._host import HostMapping, allocate_host, export_host, import_host
-from ._keys.connection import Connection
+from ._keys.connection import Duplicate
 from ._keys.key_text import parse_key
 from ._keys.lease import Lease
 from ._keys.messages import Access, Grant, owner_gone_error
@@ -103,7 +103,7 @@ class Memory(View):
         any_user: bool,
         on_open: Callable[[Importer], object] | None,
         on_close: Callable[[Importer], object] | None,
-        on_connect: Callable[[Connection], object] | None = None,
+        on_connect: Callable[[Duplicate], object] | None = None,
     ) -> Share:
         with translate_os_errors(), fork.lock:
             self._ref.mapping.check_shareable()

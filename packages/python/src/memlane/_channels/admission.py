@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from .._errors import MemlaneError, translate_os_errors
 from .._keys import messages
-from .._keys.connection import MAX_POLL_SECONDS, Connection, send
+from .._keys.connection import MAX_POLL_SECONDS, Duplicate, send
 from .._keys.messages import Kind
 from .._mapping import MappingRef
 from .._memory import open as open_key
@@ -28,7 +28,7 @@ class Admission:
         # Each lasts while its receiver is connected, or a reply from it is held.
         self.reply_pools: WeakSet[MappingRef] = WeakSet()
 
-    def start(self, connection: Connection) -> None:
+    def start(self, connection: Duplicate) -> None:
         """Each handshake has a short-lived thread, so that a stopped receiver delays no other."""
 
         def run() -> None:
@@ -42,12 +42,12 @@ class Admission:
                 send(connection.socket, messages.encode(Kind.REJECT, refusal))
             finally:
                 if not is_admitted:
-                    connection.cleanup.close()
+                    connection.close()
 
         worker = Worker("memlane-join", run)
         worker.start()
 
-    def _admit(self, connection: Connection) -> bool:
+    def _admit(self, connection: Duplicate) -> bool:
         dispatcher = self._dispatcher
         while not connection.poll(select.POLLIN, MAX_POLL_SECONDS):
             pass
@@ -67,5 +67,5 @@ class Admission:
                     return False
                 if reply_bytes:
                     self.reply_pools.add(pool)
-                dispatcher.add(Receiver(dispatcher, endpoint, pool, reply_bytes))
+                dispatcher.add(Receiver(dispatcher, connection, endpoint, pool, reply_bytes))
         return True

@@ -128,10 +128,10 @@ class Dispatcher(End):
             )
             if receiver := next(roomy, None):
                 self._take_turn(receiver).offer(letter)
-        for endpoint in self.endpoints:
-            if not endpoint.is_closed:
-                endpoint.end()
-            endpoint.connection.cleanup.close()
+        for receiver in self._receivers:
+            receiver.endpoint.end()
+        for receiver in [*self._receivers, *self._leaving]:
+            receiver.connection.close()
         self.stop()
         self._receivers, self._leaving = [], []
         self._queued.clear()

@@ -45,7 +45,7 @@ class Signal:
         try:
             yield from self._inbox.waiting(self._aborted, Deadline(timeout), "")
         except MemlaneError as error:
-            if error.code != "TIMED_OUT":
+            if error.code != "TIMED_OUT" and not self._aborted.is_set:
                 raise
         return self.aborted
 

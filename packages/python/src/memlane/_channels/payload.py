@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import ctypes
+import sys
 import weakref
 from collections.abc import Sequence
 from functools import partial
@@ -85,7 +86,7 @@ class Payload:
         self.release()
 
     def __del__(self) -> None:
-        if self._pool:
+        if self._pool and not sys.is_finalizing():
             try:
                 self.release()
             except MemlaneError:  # The GPU has faulted.
@@ -137,7 +138,7 @@ class _Holder:
         self.mapping = mapping
 
     def __del__(self) -> None:
-        if self.on_drop and not self._payload._end.is_inherited():
+        if self.on_drop and self._payload._end.is_live() and not sys.is_finalizing():
             self.on_drop()
 
 

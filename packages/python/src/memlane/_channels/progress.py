@@ -40,6 +40,9 @@ class Deadline:
         self._limit = check_timeout(timeout)
         self._at = time.monotonic() + self._limit
 
+    def has_passed(self) -> bool:
+        return time.monotonic() >= self._at
+
     def left(self, problem: str) -> float:
         """Returns the seconds that are left, or raises `TIMED_OUT`."""
         if (left := self._at - time.monotonic()) > 0:
@@ -189,6 +192,10 @@ class End(ABC):
             self.check_live()
             # A dropped tensor may be all that still holds a slot.
             exports.sweep_cheaply()
+            if deadline.has_passed():
+                self.check_sockets()
+                if wait.is_set:
+                    break
             left = deadline.left(problem)
             yield Pause(left, partial(self._block, wait, spins), partial(self._subscribe, wait))
         self.check_live()

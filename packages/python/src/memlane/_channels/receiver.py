@@ -12,6 +12,7 @@ from collections import OrderedDict
 from functools import partial
 
 from .._errors import MemlaneError
+from .._keys.connection import Duplicate
 from .._mapping import MappingRef
 from .endpoint import ON_MESSAGE, Endpoint
 from .payload import Reply, Span
@@ -40,8 +41,16 @@ class Letter:
 
 
 class Receiver:
-    def __init__(self, end: End, endpoint: Endpoint, pool: MappingRef, reply_bytes: int) -> None:
+    def __init__(
+        self,
+        end: End,
+        connection: Duplicate,
+        endpoint: Endpoint,
+        pool: MappingRef,
+        reply_bytes: int,
+    ) -> None:
         """`pool` is its pool for replies. Without one, the channel's stands in, for empty ones."""
+        self.connection = connection
         self.endpoint = endpoint
         # What it has been offered and has not taken, with the position and the time of each offer.
         self.offers: OrderedDict[Letter, tuple[int, float]] = OrderedDict()
@@ -107,7 +116,7 @@ class Receiver:
         """Call this once it can no longer touch the pool."""
         while self.held:
             self.held.popitem()[1].drop()
-        self.endpoint.connection.cleanup.close()
+        self.connection.close()
 
     def _recall(self, letter: Letter) -> bool:
         position, _ = self.offers.pop(letter)

@@ -30,16 +30,10 @@ class _UnownedSocket(_socket.socket):
 class Connection:
     def __init__(self, cleanup: Cleanup, open_fd: Callable[[], int]) -> None:
         """`open_fd` is a libc call that returns a socket's fd, which `cleanup` closes."""
-        self.cleanup = cleanup
         self.fd = fork.Fd(cleanup)
         self.fd.open(open_fd)
         self.socket = _UnownedSocket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, self.fd.number)
         self.socket.setblocking(False)
-
-    @staticmethod
-    def duplicate(number: int) -> Connection:
-        """The copy is closed when it is collected."""
-        return Connection(Cleanup(), partial(libc.fcntl, number, fcntl.F_DUPFD_CLOEXEC, 0))
 
     def poll(self, events: int, timeout: float = 0) -> bool:
         watched = unpatched.poll()
@@ -79,6 +73,17 @@ class Connection:
         if flags & socket.MSG_CTRUNC:
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         return message, fds
+
+
+class Duplicate(Connection):
+    """A second fd for an accepted connection. It is closed by `close`, or when it is collected."""
+
+    def __init__(self, number: int) -> None:
+        self._cleanup = Cleanup()
+        super().__init__(self._cleanup, partial(libc.fcntl, number, fcntl.F_DUPFD_CLOEXEC, 0))
+
+    def close(self) -> None:
+        self._cleanup.close()
 
 
 def send(peer: _socket.socket, message: bytes, fds: Sequence[fork.Fd] = ()) -> bool:

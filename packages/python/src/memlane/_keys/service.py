@@ -21,7 +21,7 @@ from .._system.latch import Latch
 from .._system.threads import Worker, report_exception
 from .._system.unpatched import SimpleQueue, Socket
 from . import messages
-from .connection import Connection, send
+from .connection import Duplicate, send
 from .listener import listen, remove, remove_at_exit
 from .messages import ExportBatch, Grant, Kind
 from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_address
@@ -54,7 +54,7 @@ class Offer:
     # Whether the holder's allocator would reuse the bytes, even while importers have them mapped.
     may_be_reused: bool = False
     # Makes it a channel's offer. After the grant, the callee reads the connection.
-    on_connect: Callable[[Connection], object] | None = None
+    on_connect: Callable[[Duplicate], object] | None = None
     secret: bytes = field(default_factory=lambda: os.urandom(16), repr=False)
     seal: bytes = field(default_factory=lambda: os.urandom(8), repr=False)
     importers: dict[Socket, Importer] = field(default_factory=dict)
@@ -245,7 +245,7 @@ class KeyService:
         if not offer.any_user and importer.uid != os.geteuid():
             return Kind.WRONG_USER
         try:
-            copy = offer.on_connect and Connection.duplicate(connection.fileno())
+            copy = offer.on_connect and Duplicate(connection.fileno())
         except OSError:
             return Kind.TOO_MANY_CONNECTIONS
         if not send(connection, messages.encode_grant(offer.seal, offer.grant), offer.fds):
