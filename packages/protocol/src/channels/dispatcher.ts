@@ -177,8 +177,10 @@ export class Dispatcher implements ChannelEnd {
   #tryToQueue(message: Outgoing, { ready }: Sending): boolean {
     this.progress.schedule();
     if (ready || this.#blocked.size > 0) return false;
-    if (!this.#hasRoomFor(message)) this.advance();
-    if (!this.#hasRoomFor(message)) return false;
+    if (!this.#hasRoomFor(message)) {
+      this.advance();
+      if (!this.#hasRoomFor(message)) return false;
+    }
     this.#enqueue(message);
     return true;
   }
@@ -219,6 +221,11 @@ export class Dispatcher implements ChannelEnd {
 
   #enqueue(message: Outgoing): void {
     if (this.delivery === 'one') {
+      const receiver = this.#queued.size === 0 && this.#chooseReceiver(message.record.size);
+      if (receiver) {
+        receiver.offer(message);
+        return;
+      }
       message.place = this.#queued.push(message);
       this.#queuedBytes += message.record.size;
       this.#offerQueued();

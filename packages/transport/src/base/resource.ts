@@ -29,7 +29,7 @@ const isHeld = ({ isReleased, holders, uses }: Holds): boolean => !isReleased ||
  */
 export class Resource {
   readonly #what: string;
-  readonly #cleanups: Cleanup[] = [];
+  #cleanups: Cleanup[] | undefined;
   #lastCleanups: Fifo<Cleanup> | undefined;
   #onRelease: Set<() => void> | undefined;
   /**
@@ -133,7 +133,9 @@ export class Resource {
 
   /** Adds a cleanup that runs before those added so far. */
   defer(cleanup: Cleanup): void {
-    this.#cleanups.push(cleanup);
+    // Pushing to an empty array would make room for 17, and most resources have one.
+    if (this.#cleanups) this.#cleanups.push(cleanup);
+    else this.#cleanups = [cleanup];
   }
 
   /** Adds a cleanup that runs after those added so far. */
@@ -200,7 +202,7 @@ export class Resource {
   }
 
   #cleanUp(): Completion {
-    for (let cleanup; (cleanup = this.#cleanups.pop() ?? this.#lastCleanups?.shift());) {
+    for (let cleanup; (cleanup = this.#cleanups?.pop() ?? this.#lastCleanups?.shift());) {
       try {
         const pending = cleanup();
         if (!isThenable(pending)) continue;

@@ -22,6 +22,7 @@ class InboxState(End):
     def __init__(self, pool: Memory, reply_pool: Memory | None) -> None:
         super().__init__("inbox")
         self.pool = pool
+        self._pool_bytes = pool.nbytes
         self.reply_pool = Pool(self, reply_pool) if reply_pool else None
         # By id: the requests with no answer yet, each with what is set if it is aborted.
         self.unanswered: dict[int, Latch] = {}
@@ -130,7 +131,7 @@ class InboxState(End):
         if not record:
             return None
         kind, number, offset, nbytes, _ = record
-        if kind not in (MESSAGE, REQUEST) or offset + nbytes > self.pool.nbytes:
+        if kind not in (MESSAGE, REQUEST) or offset + nbytes > self._pool_bytes:
             ring.corruption = "a message that is not in the pool"
             return None
         if kind == REQUEST:
