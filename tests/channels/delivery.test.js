@@ -110,7 +110,7 @@ for (const [ownerLanguage, receiverLanguage] of pairs) {
       expect(await headerFrom(first)).to.equal(2);
     });
 
-    it('prefetches for a busy receiver, and takes that back if it stays busy', async () => {
+    it('takes back what a receiver has prefetched, if it stays busy', async () => {
       const [greedy, other] = [await open({ prefetch: 2 }), await open()];
       for (const i of range(3)) await send(null, i);
       const headers = [await headerFrom(other), await headerFrom(other), await headerFrom(other)];

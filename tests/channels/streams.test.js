@@ -2,13 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { blockStream, enqueueFill, rawStream } from '../cuda/support/foreign.js';
+import { counts } from '../guarantees/support/holds.js';
 import { PythonPeer } from '../python/support/python-peer.js';
 import { needsModules } from '../python/support/python.js';
 import { launchCount } from '../stand-ins/cuda/control.js';
 import { pattern, readBytes, sharedKinds } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
-import { needsRealGpu, onStandIn } from '../support/driver.js';
-import { eventually, expectBytes, isPending } from '../support/expectations.js';
+import { needsRealGpu, onStandIn, withoutGpu } from '../support/driver.js';
+import { eventually, expectBytes, expectRejection, isPending } from '../support/expectations.js';
 
 const size = 1 << 16;
 const filled = (value) => Buffer.alloc(size, value);
@@ -135,6 +136,25 @@ describe('a channel in GPU memory', () => {
       true,
       true,
     ]);
+  });
+
+  it('tells a receiver why an owner without a GPU cannot take its replies there', async () => {
+    const [context, python] = [testContext(), new PythonPeer()];
+    const hidden = new PythonPeer({ env: withoutGpu });
+    const theirs = await hidden.run('memlane.create_channel(64).share().key');
+    const opening = context.openChannel(theirs, { replyBytes: 64, replyType: 'cuda' });
+    await expectRejection(opening, 'UNREACHABLE', 'could not add this receiver');
+    expect(counts(context.stats())).to.include({ allocations: 0, mappings: 0 });
+
+    const key = testContext({ transports: ['shm'] })
+      .createChannel(64)
+      .share();
+    const source = 'memlane.open_channel(key, reply_bytes=64, reply_type="cuda")';
+    await expectRejection(
+      python.run(source, { key }),
+      'UNREACHABLE',
+      'could not add this receiver',
+    );
   });
 
   it('reuses a slot only after the stores that its killed receiver had queued', async function () {

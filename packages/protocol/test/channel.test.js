@@ -233,14 +233,28 @@ describe('a channel', () => {
     await eventually(() => expect(counts(context.stats())).to.deep.equal(nothing));
   });
 
+  it('queues as many messages for a busy receiver as it prefetches', async () => {
+    const { context, channel, inbox } = await connected();
+    await context.openChannel(channel.share(), { prefetch: 2 });
+    for (const header of [0, 1, 2]) void channel.send(null, { header });
+    expect((await inbox.receive()).header).to.equal(2);
+  });
+
   it('times out on an owner whose event loop is blocked, and runs only while it awaits something', async () => {
-    const [peer, context] = [new Peer(), testContext({ openTimeout: 200 })];
+    const [peer, context] = [new Peer(), testContext({ openTimeout: 700 })];
     const key = await peer.run((scope) =>
       (scope.channel = scope.context.createChannel(64, { type: 'host' })).share(),
     );
-    await peer.stop();
-    await expectRejection(context.openChannel(key), 'TIMED_OUT');
-    peer.process.kill('SIGCONT');
+    const memory = context.allocate(8, { type: 'host' });
+    const blocked = peer.run(async ({ context }, key) => {
+      const counter = (await context.open(key)).counter(0);
+      void counter.add(1n);
+      counter.waitSync(2n);
+    }, memory.share());
+    await memory.counter(0).wait(1n);
+    await expectRejection(context.openChannel(key), 'TIMED_OUT', 'event loop');
+    await Promise.all([memory.counter(0).add(1n), blocked]);
+
     await peer.run((scope) => void scope.channel.request(null));
     const exited = peer.finish();
     expect(await isPending(exited, 200)).to.equal(true);

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { activity } from '../../guarantees/support/activity.js';
+import { mappings } from '../../guarantees/support/holds.js';
 import { afterTest } from '../../support/cleanup.js';
 import { withoutGpu } from '../../support/driver.js';
 import { eventually } from '../../support/expectations.js';
@@ -31,7 +32,11 @@ export async function startGateway(type, layers) {
       .filter(([worker, ticks]) => activity(worker)[0].ticks > ticks)
       .map(([worker]) => worker);
   }
-  await eventually(async () => expect(await busyWorkers()).to.deep.equal([]), 45_000);
+  // A worker that has joined has mapped both pools, or a GPU's doorbell, and its rings.
+  const hasJoined = (worker) =>
+    mappings(worker).filter((line) => line.includes('memfd:memlane')).length >= 3;
+  await eventually(() => expect(workers().filter(hasJoined)).to.have.length(2), 45_000);
+  await eventually(async () => expect(await busyWorkers()).to.deep.equal([]));
   const post = (path, body, signal) =>
     fetch(`http://127.0.0.1:${port}/${path}`, { method: 'POST', body, signal });
   return { post, workers, busyWorkers };

@@ -6,6 +6,7 @@ import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import memlane
 from cases import TestCase
@@ -65,6 +66,13 @@ class Channels(TestCase):
             with self.raises("TIMED_OUT", "no reply"):
                 self.channel.request(slot, timeout=0.01)
         self.assertEqual(self.channel.stats(), (0, 0, 4096, 1))
+
+    @mock.patch("memlane._channels.dispatcher._RECALL_DELAY", 60)
+    def test_a_busy_receiver_is_offered_as_many_as_it_prefetches(self):
+        with memlane.open_channel(self.key, prefetch=2):
+            for number in range(3):
+                self.channel.send(None, header=number)
+            self.assertEqual(self.inbox.receive(15).header, 2)
 
     def test_a_receiver_that_polls_sees_the_end(self):
         self.channel.send(None, header="last")
