@@ -34,7 +34,7 @@ export interface Sending {
 /** Half of a ring. The other half is kept for what is still queued when the channel is released. */
 const maxQueuedBytes = layout.messages.capacity / 2;
 
-/** A receiver that has not taken its offer after one or two of these milliseconds loses it. */
+/** Milliseconds between checks for untaken offers. One that two checks have seen is recalled. */
 const recallInterval = 100;
 
 interface Blocked {
@@ -210,10 +210,13 @@ export class Dispatcher implements ChannelEnd {
   }
 
   #hasRoomFor({ record: { size } }: Outgoing): boolean {
-    if (this.delivery === 'all')
-      return this.#receivers.every(({ endpoint }) =>
-        endpoint.messages.hasRoom(size, maxQueuedBytes),
+    if (this.delivery === 'all') {
+      // A corrupt ring never has room again, and must not hold up the others until it is removed.
+      return this.#receivers.every(
+        ({ endpoint: { messages } }) =>
+          messages.hasRoom(size, maxQueuedBytes) || messages.corruption,
       );
+    }
     let untakenBytes = this.#queuedBytes;
     for (const { offeredBytes } of this.#receivers) untakenBytes += offeredBytes;
     return untakenBytes + size <= maxQueuedBytes;

@@ -139,19 +139,19 @@ class Channel:
         dispatcher.check_live()
         if order := order_of(slot, dispatcher.pool, stream):
             yield from order.reaching(deadline)
-        queued, letter = Latch(), None
+        queued, message = Latch(), None
         try:
             with fork.lock:
                 dispatcher.check_live()
                 span = span_of(slot, dispatcher.pool)
-                letter = dispatcher.make_letter(REQUEST if reply else MESSAGE, span, data)
-                letter.reply = reply
-                dispatcher.submit(letter, queued)
+                message = dispatcher.make_message(REQUEST if reply else MESSAGE, span, data)
+                message.reply = reply
+                dispatcher.submit(message, queued)
             problem = "The request has no reply" if reply else "The channel's queue is still full"
             yield from dispatcher.waiting(reply or queued, deadline, problem)
         except BaseException:
-            if letter:
-                dispatcher.call_soon(partial(dispatcher.withdraw, letter, bool(reply)))
+            if message:
+                dispatcher.call_soon(partial(dispatcher.withdraw, message, bool(reply)))
             raise
 
 

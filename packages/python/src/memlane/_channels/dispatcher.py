@@ -18,7 +18,7 @@ from .endpoint import MESSAGES, ON_ANSWER, ON_ROOM
 from .payload import Span
 from .pool import Pool
 from .progress import End
-from .receiver import Letter, Receiver
+from .receiver import OutgoingMessage, Receiver
 
 Delivery = Literal["one", "all"]
 
@@ -48,31 +48,31 @@ class Dispatcher(End):
         # Disconnected receivers that still have the pool mapped.
         self._leaving: list[Receiver] = []
         # Each with what to set once it is queued.
-        self._blocked: OrderedDict[Letter, Latch] = OrderedDict()
-        self._queued: OrderedDict[Letter, None] = OrderedDict()
+        self._blocked: OrderedDict[OutgoingMessage, Latch] = OrderedDict()
+        self._queued: OrderedDict[OutgoingMessage, None] = OrderedDict()
         self._queued_bytes = 0
         self._numbers = itertools.count(1)
         self._recall_at = math.inf
 
-    def make_letter(self, kind: int, span: Span | None, header: bytes) -> Letter:
-        return Letter(kind, next(self._numbers), span, header)
+    def make_message(self, kind: int, span: Span | None, header: bytes) -> OutgoingMessage:
+        return OutgoingMessage(kind, next(self._numbers), span, header)
 
-    def submit(self, letter: Letter, queued: Latch) -> None:
-        letter.hold()
-        self._blocked[letter] = queued
+    def submit(self, message: OutgoingMessage, queued: Latch) -> None:
+        message.hold()
+        self._blocked[message] = queued
         self.update()
 
-    def withdraw(self, letter: Letter, is_request: bool) -> None:
+    def withdraw(self, message: OutgoingMessage, is_request: bool) -> None:
         """A plain message can be withdrawn only while it is blocked."""
-        letter.reply = None
-        if self._blocked.pop(letter, None):
-            letter.drop()
-        elif is_request and letter in self._queued:
-            self._dequeue(letter)
-            letter.drop()
+        message.reply = None
+        if self._blocked.pop(message, None):
+            message.drop()
+        elif is_request and message in self._queued:
+            self._dequeue(message)
+            message.drop()
         elif is_request:
             for receiver in self._receivers:
-                receiver.abort(letter)
+                receiver.abort(message)
 
     def add(self, receiver: Receiver) -> None:
         # Only a lone receiver is offered messages before it is free.
@@ -96,8 +96,8 @@ class Dispatcher(End):
             self._recall_overdue()
         self._offer_queued()
         while self._blocked and self._has_room_for(next(iter(self._blocked))):
-            letter, queued = self._blocked.popitem(last=False)
-            self._enqueue(letter)
+            message, queued = self._blocked.popitem(last=False)
+            self._enqueue(message)
             queued.set()
 
     def wanted(self) -> int:
@@ -119,15 +119,15 @@ class Dispatcher(End):
 
     def end(self) -> None:
         """Withdraws the requests, and deals the queue out among the receivers, busy or not."""
-        for letter in [*self._queued, *(each for r in self._receivers for each in r.offers)]:
-            if letter.reply:
-                self.withdraw(letter, is_request=True)
-        for letter in self._queued:
+        for message in [*self._queued, *(each for r in self._receivers for each in r.offers)]:
+            if message.reply:
+                self.withdraw(message, is_request=True)
+        for message in self._queued:
             roomy = (
-                each for each in self._receivers if each.endpoint.messages.has_room(letter.size)
+                each for each in self._receivers if each.endpoint.messages.has_room(message.size)
             )
             if receiver := next(roomy, None):
-                self._take_turn(receiver).offer(letter)
+                self._take_turn(receiver).offer(message)
         for receiver in self._receivers:
             receiver.endpoint.end()
         for receiver in [*self._receivers, *self._leaving]:
@@ -144,48 +144,51 @@ class Dispatcher(End):
         if self.delivery == "one":
             self._requeue(untaken)
         else:
-            for letter in untaken:
-                letter.drop()
+            for message in untaken:
+                message.drop()
         corruption = receiver.endpoint.corruption
         receiver.disconnect(
             f"wrote {corruption}, and was disconnected" if corruption else "died or left"
         )
 
-    def _has_room_for(self, letter: Letter) -> bool:
+    def _has_room_for(self, message: OutgoingMessage) -> bool:
         if self.delivery == "all":
             rings = (each.endpoint.messages for each in self._receivers)
-            return all(ring.has_room(letter.size, _MAX_QUEUED_BYTES) for ring in rings)
+            # A corrupt ring never has room again, and must not hold up the others meanwhile.
+            return all(
+                ring.has_room(message.size, _MAX_QUEUED_BYTES) or ring.corruption for ring in rings
+            )
         untaken_bytes = self._queued_bytes + sum(each.offered_bytes for each in self._receivers)
-        return untaken_bytes + letter.size <= _MAX_QUEUED_BYTES
+        return untaken_bytes + message.size <= _MAX_QUEUED_BYTES
 
-    def _enqueue(self, letter: Letter) -> None:
+    def _enqueue(self, message: OutgoingMessage) -> None:
         if self.delivery == "one":
-            self._queued[letter] = None
-            self._queued_bytes += letter.size
+            self._queued[message] = None
+            self._queued_bytes += message.size
             self._offer_queued()
             return
         for receiver in self._receivers:
-            letter.hold()
-            receiver.offer(letter)
-        letter.drop()
+            message.hold()
+            receiver.offer(message)
+        message.drop()
 
-    def _requeue(self, letters: list[Letter]) -> None:
-        for letter in reversed(letters):
-            self._queued[letter] = None
-            self._queued.move_to_end(letter, last=False)
-            self._queued_bytes += letter.size
+    def _requeue(self, messages: list[OutgoingMessage]) -> None:
+        for message in reversed(messages):
+            self._queued[message] = None
+            self._queued.move_to_end(message, last=False)
+            self._queued_bytes += message.size
 
-    def _dequeue(self, letter: Letter) -> None:
-        del self._queued[letter]
-        self._queued_bytes -= letter.size
+    def _dequeue(self, message: OutgoingMessage) -> None:
+        del self._queued[message]
+        self._queued_bytes -= message.size
 
     def _offer_queued(self) -> None:
         while self._queued:
-            letter = next(iter(self._queued))
-            if not (receiver := self._choose_receiver(letter.size)):
+            message = next(iter(self._queued))
+            if not (receiver := self._choose_receiver(message.size)):
                 return
-            self._dequeue(letter)
-            receiver.offer(letter)
+            self._dequeue(message)
+            receiver.offer(message)
 
     def _choose_receiver(self, size: int) -> Receiver | None:
         """A lone receiver has no rival, so its ring is filled ahead of time."""

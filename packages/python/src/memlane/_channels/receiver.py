@@ -20,7 +20,7 @@ from .progress import End, Wait
 from .ring import ABORT, DECLINE, RELEASE, REPLY, REQUEST, Incoming, size_of
 
 
-class Letter:
+class OutgoingMessage:
     """A message on its way. Wherever it is kept, it holds its span once."""
 
     def __init__(self, kind: int, number: int, span: Span | None, header: bytes) -> None:
@@ -53,21 +53,21 @@ class Receiver:
         self.connection = connection
         self.endpoint = endpoint
         # What it has been offered and has not taken, with the position and the time of each offer.
-        self.offers: OrderedDict[Letter, tuple[int, float]] = OrderedDict()
+        self.offers: OrderedDict[OutgoingMessage, tuple[int, float]] = OrderedDict()
         self.offered_bytes = 0
         # By id: the payloads that it has not released, and the requests that it has not answered.
-        self.held: dict[int, Letter] = {}
-        self._unanswered: dict[int, Letter] = {}
+        self.held: dict[int, OutgoingMessage] = {}
+        self._unanswered: dict[int, OutgoingMessage] = {}
         # Whether it has lost an offer by being slow, and has not been free since.
         self.is_stalled = False
         self._end = end
         self._pool: MappingRef | None = pool
         self._reply_bytes = reply_bytes
 
-    def offer(self, letter: Letter) -> None:
+    def offer(self, message: OutgoingMessage) -> None:
         """Writes a message for which its ring has room."""
-        self.offers[letter] = (self.endpoint.messages.write(letter.record), time.monotonic())
-        self.offered_bytes += letter.size
+        self.offers[message] = (self.endpoint.messages.write(message.record), time.monotonic())
+        self.offered_bytes += message.size
         self.endpoint.notify(ON_MESSAGE)
 
     def load(self) -> float:
@@ -91,24 +91,24 @@ class Receiver:
             endpoint.read_incoming(self._handle_answer)
         endpoint.flush()
 
-    def recall(self, before: float = math.inf) -> list[Letter]:
+    def recall(self, before: float = math.inf) -> list[OutgoingMessage]:
         """Takes back the offers that were made before a time, and returns their messages."""
-        due = [letter for letter, (_, offered_at) in self.offers.items() if offered_at < before]
+        due = [message for message, (_, offered_at) in self.offers.items() if offered_at < before]
         # Newest first, so that a receiver that is reading gets no message after one it has lost.
-        return [letter for letter in reversed(due) if self._recall(letter)][::-1]
+        return [message for message in reversed(due) if self._recall(message)][::-1]
 
-    def abort(self, letter: Letter) -> None:
+    def abort(self, message: OutgoingMessage) -> None:
         """Withdraws a request, if it is this receiver's. If it has been taken, says so instead."""
-        if letter in self.offers and self._recall(letter):
-            letter.drop()
-        elif letter.number in self._unanswered:
-            self.endpoint.post((ABORT, letter.number, 0, 0, b""))
+        if message in self.offers and self._recall(message):
+            message.drop()
+        elif message.number in self._unanswered:
+            self.endpoint.post((ABORT, message.number, 0, 0, b""))
 
     def disconnect(self, cause: str) -> None:
         """Fails the requests that it has not answered. `cause` continues "The receiver"."""
         self.endpoint.close()
-        for letter in self._unanswered.values():
-            _fail(letter, cause)
+        for message in self._unanswered.values():
+            _fail(message, cause)
         self._unanswered.clear()
         self._pool = None
 
@@ -118,27 +118,27 @@ class Receiver:
             self.held.popitem()[1].drop()
         self.connection.close()
 
-    def _recall(self, letter: Letter) -> bool:
-        position, _ = self.offers.pop(letter)
+    def _recall(self, message: OutgoingMessage) -> bool:
+        position, _ = self.offers.pop(message)
         if is_recalled := self.endpoint.messages.recall(position):
-            self.offered_bytes -= letter.size
+            self.offered_bytes -= message.size
         else:
-            self._mark_taken(letter)
+            self._mark_taken(message)
         return is_recalled
 
-    def _mark_taken(self, letter: Letter) -> None:
-        self.offered_bytes -= letter.size
-        if letter.span:
-            self.held[letter.number] = letter
-        if letter.record[0] == REQUEST:
-            self._unanswered[letter.number] = letter
+    def _mark_taken(self, message: OutgoingMessage) -> None:
+        self.offered_bytes -= message.size
+        if message.span:
+            self.held[message.number] = message
+        if message.record[0] == REQUEST:
+            self._unanswered[message.number] = message
 
     def _handle_answer(self, record: Incoming) -> bool:
         kind, number, offset, nbytes, header = record
         if kind == RELEASE:
-            if letter := self.held.pop(number, None):
-                letter.drop()
-            return letter is not None
+            if message := self.held.pop(number, None):
+                message.drop()
+            return message is not None
         request = self._unanswered.get(number)
         if not request or not self._pool:
             return False
@@ -161,7 +161,7 @@ class Receiver:
         return True
 
 
-def _fail(request: Letter, cause: str) -> None:
+def _fail(request: OutgoingMessage, cause: str) -> None:
     if request.reply:
         problem = f"The receiver that took this request {cause} without replying"
         request.reply.settle(MemlaneError("PEER_GONE", f"{problem}; send it again if that is safe"))
