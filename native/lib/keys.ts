@@ -10,11 +10,17 @@ export type Batches = Handle<'batches'>;
 
 /**
  * `address` is empty for an importer on this machine. `drained` comes last: the offer was withdrawn
- * and has no importer left. Only an offer that hands its connections over has `connect`.
+ * and has no importer left. `connection` comes only with the `open` of an offer that has `handsOver`.
  */
 export type KeyEvent =
-  | { offer: number; event: 'open' | 'close'; pid: number; uid: number; address: string }
-  | { offer: number; event: 'connect'; connection: Connection }
+  | {
+      offer: number;
+      event: 'open' | 'close';
+      pid: number;
+      uid: number;
+      address: string;
+      connection?: Connection;
+    }
   | { offer: number; event: 'drained' };
 
 export interface Message {
@@ -54,7 +60,7 @@ export interface KeyFunctions {
    * the secret is granted `payload` and `fds`, unless `payload` is empty, and may then request
    * `batches`. One that sends it to the TCP port is granted `exposure`. If `isQuiet`, there are no
    * `open` and `close` events until the offer is withdrawn. With `handsOver`, each granted
-   * connection comes in a `connect` event, for the caller to read and to release.
+   * connection comes in an `open` event, for the caller to read and to release.
    */
   offerKey(
     server: KeyServer,

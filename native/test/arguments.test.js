@@ -67,6 +67,7 @@ const kinds = {
   ...Object.fromEntries(Object.keys(factories).map((kind) => [kind, () => handleOf(kind)])),
   'fd?': () => [undefined, handleOf('fd')[1].slice(1)],
   fds: () => [[], [...anything, ...handleOf('fd')[1].map((value) => [value])]],
+  'fds?': () => [undefined, kinds.fds()[1].filter((value) => value !== undefined)],
   'exposure?': () => [undefined, [...anything.slice(1), releaseAfterTest(factories.mapping())]],
   'batches?': () => kinds['exposure?'](),
   settings: () => [['A=1'], [...anything, ['A']]],

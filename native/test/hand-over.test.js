@@ -16,9 +16,7 @@ describe('a connection that the key service hands over', () => {
     native.offerKey(server, secret, randomBytes(8), [], false, undefined, false, undefined, true);
     const importer = native.connect(address);
     native.send(importer, Buffer.concat([Buffer.from('MLKS\x01\0\x01\0'), secret]));
-    await eventually(() =>
-      expect(events.map(({ event }) => event)).to.deep.equal(['connect', 'open']),
-    );
+    await eventually(() => expect(events.map(({ event }) => event)).to.deep.equal(['open']));
     const connection = owned(events[0].connection);
 
     const sent = [randomBytes(3), randomBytes(5), randomBytes(7)];

@@ -283,7 +283,7 @@ std::optional<Kind> KeyService::Grant(uint64_t id, Connection& connection, const
   if (known == offers_by_secret_.end()) return Kind::kUnknownSecret;
   Entry& entry = offers_.at(known->second);
   const auto refusal = connection.is_tcp        ? StartSession(*entry.spec, id, connection)
-                       : entry.spec->hands_over ? GrantAndHandOver(known->second, id, connection)
+                       : entry.spec->hands_over ? GrantAndHandOver(*entry.spec, id, connection)
                                                 : GrantLocal(*entry.spec, connection);
   if (refusal) return refusal;
   entry.sessions += connection.is_tcp;
@@ -307,18 +307,16 @@ std::optional<Kind> KeyService::GrantLocal(const OfferSpec& spec, Connection& co
 }
 
 // This thread keeps its own fd, and from now on watches it only for the importer's close.
-std::optional<Kind> KeyService::GrantAndHandOver(uint64_t offer, uint64_t id,
+std::optional<Kind> KeyService::GrantAndHandOver(const OfferSpec& spec, uint64_t id,
                                                  Connection& connection) {
   Fd copy(fcntl(connection.fd(), F_DUPFD_CLOEXEC, 0));
   if (copy.get() < 0) return Kind::kTooManyConnections;
-  if (const auto refusal = GrantLocal(*offers_.at(offer).spec, connection)) return refusal;
+  if (const auto refusal = GrantLocal(spec, connection)) return refusal;
   epoll_event event{EPOLLRDHUP, {}};
   event.data.u64 = id;
   CheckSystem("epoll_ctl", epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, connection.fd(), &event));
   connection.is_handed_over = true;
-  listener_(Record{{"offer", Number(offer)},
-                   {"event", std::string("connect")},
-                   {"connection", std::make_shared<Socket>(std::move(copy))}});
+  connection.copy = std::make_shared<Socket>(std::move(copy));
   return std::nullopt;
 }
 
@@ -373,14 +371,16 @@ void KeyService::RemoveIfDrained(uint64_t offer) {
   listener_(Record{{"offer", Number(offer)}, {"event", std::string("drained")}});
 }
 
-void KeyService::Report(const char* event, const Connection& connection) {
+void KeyService::Report(const char* event, Connection& connection) {
   const auto& spec = offers_.at(connection.offer).spec;
-  if (spec && spec->is_quiet) return;
-  listener_(Record{{"offer", Number(connection.offer)},
-                   {"event", std::string(event)},
-                   {"pid", Number(connection.peer.pid)},
-                   {"uid", Number(connection.peer.uid)},
-                   {"address", connection.address}});
+  if (spec && spec->is_quiet && !connection.copy) return;
+  Record report{{"offer", Number(connection.offer)},
+                {"event", std::string(event)},
+                {"pid", Number(connection.peer.pid)},
+                {"uid", Number(connection.peer.uid)},
+                {"address", connection.address}};
+  if (connection.copy) report.emplace_back("connection", std::exchange(connection.copy, nullptr));
+  listener_(std::move(report));
 }
 
 }  // namespace memlane

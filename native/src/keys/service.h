@@ -19,7 +19,7 @@ namespace memlane {
 //
 // The listener receives {offer, event, pid, uid, address} for the events "open" and "close". It
 // receives {offer, event: "drained"} when a withdrawn offer has no importer left and is removed.
-// If an offer hands its connections over, it receives {offer, event: "connect", connection} too.
+// If an offer hands its connections over, "open" is always reported, and also has `connection`.
 class KeyService : public Resource {
  public:
   static constexpr const char* kName = "a key service";
@@ -86,6 +86,7 @@ class KeyService : public Resource {
     std::shared_ptr<const Batches> batches;
     size_t batches_sent = 0;
     bool is_handed_over = false;
+    std::shared_ptr<Resource> copy;  // The listener's Socket, until "open" has been reported.
   };
 
   void Run();
@@ -97,13 +98,14 @@ class KeyService : public Resource {
   void Serve(uint64_t id);
   std::optional<wire::Kind> Grant(uint64_t id, Connection& connection, const Bytes& request);
   std::optional<wire::Kind> GrantLocal(const OfferSpec& spec, Connection& connection) const;
-  std::optional<wire::Kind> GrantAndHandOver(uint64_t offer, uint64_t id, Connection& connection);
+  std::optional<wire::Kind> GrantAndHandOver(const OfferSpec& spec, uint64_t id,
+                                             Connection& connection);
   std::optional<wire::Kind> StartSession(const OfferSpec& spec, uint64_t id,
                                          Connection& connection);
   void Close(uint64_t id);
   int CloseTimedOutConnections();
   void RemoveIfDrained(uint64_t offer);
-  void Report(const char* event, const Connection& connection);
+  void Report(const char* event, Connection& connection);
 
   const std::string address_;
   const Limits limits_;

@@ -106,7 +106,7 @@ export class Offer {
       this.#dropMapping();
       if (this.#drained) this.#entry.keepAlive(false);
       this.#drained?.resolve();
-    } else if (event.event === 'connect') {
+    } else if (event.connection) {
       this.#options.onConnect?.(ChannelSocket.accepted(event.connection));
     } else {
       const { pid, uid, address } = event;
