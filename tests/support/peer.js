@@ -7,6 +7,15 @@ import './driver.js';
 import { eventually } from './expectations.js';
 import { readThreads } from './proc.js';
 
+/** Sends SIGSTOP to a child, and resolves once every thread has stopped. */
+export function stopProcess(child) {
+  child.kill('SIGSTOP');
+  return eventually(() => {
+    const states = readThreads(child.pid, (path) => readFileSync(`${path}/stat`, 'utf8'));
+    for (const state of states) expect(state).to.include(') T ');
+  });
+}
+
 /** Another Node process, which runs the functions that a test sends it. It ends with the test. */
 export class Peer {
   #calls = new Map();
@@ -50,13 +59,8 @@ export class Peer {
     });
   }
 
-  /** Sends SIGSTOP, and resolves once every thread has stopped. */
   stop() {
-    this.process.kill('SIGSTOP');
-    return eventually(() => {
-      const states = readThreads(this.process.pid, (path) => readFileSync(`${path}/stat`, 'utf8'));
-      for (const state of states) expect(state).to.include(') T ');
-    });
+    return stopProcess(this.process);
   }
 
   kill() {

@@ -1,9 +1,10 @@
 // What only memlane's own upper layers use. It may change in any release.
-export { onAbort, unlessAborted } from './base/abort.js';
+export { checkNotAborted, onAbort, unlessAborted } from './base/abort.js';
 export { withErrorMapping } from './base/addon.js';
 export { releaseForgotten, trackExternalMemory } from './base/external-memory.js';
 export { maySpin, startPolling, yieldIfDue } from './base/polling.js';
 export { allCompleted, asPromise, Deferred } from './base/promises.js';
+export { Queue, type Place } from './base/queue.js';
 export { whileUsing } from './base/resource.js';
 export { maxTimerDelay, startTimeout } from './base/timeout.js';
 export {

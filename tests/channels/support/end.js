@@ -1,5 +1,4 @@
 // One end of a channel in another process. node-end.js and python_end.py have the same operations.
-import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { LastingPeer } from '../../domains/lasting-peer.js';
 import { sized } from '../../guarantees/support/sizes.js';
@@ -7,7 +6,7 @@ import { PythonPeer } from '../../python/support/python-peer.js';
 import { inRepository } from '../../python/support/python.js';
 import { afterTest } from '../../support/cleanup.js';
 import { eventually } from '../../support/expectations.js';
-import { readThreads } from '../../support/proc.js';
+import { stopProcess } from '../../support/peer.js';
 
 /** The languages of an owner and of its receivers. `python` blocks where `asyncio` awaits. */
 export const pairs = [
@@ -79,11 +78,7 @@ class End {
   }
 
   stop() {
-    process.kill(this.pid, 'SIGSTOP');
-    return eventually(() => {
-      const states = readThreads(this.pid, (path) => readFileSync(`${path}/stat`, 'utf8'));
-      for (const state of states) expect(state).to.include(') T ');
-    });
+    return stopProcess(this.#peer.process);
   }
 
   resume() {

@@ -1,6 +1,6 @@
 import { checkBoolean, checkChoice, checkOptions, MemlaneError } from '@memlane/topology';
 import type { AllocateOptions } from '@memlane/transport';
-import { asPromise } from '@memlane/transport/internal';
+import { asPromise, checkNotAborted } from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
 import { ChannelState } from './channel-state.js';
@@ -9,7 +9,7 @@ import { encodeHeader } from './header.js';
 import type { ReplyOptions } from './message.js';
 import { streamReached, type Reply, type Slot } from './payload.js';
 import { checkSlot } from './pool.js';
-import { checkNotAborted, signalOf, type SignalOptions } from './progress.js';
+import { signalOf, type SignalOptions } from './progress.js';
 
 export interface ChannelOptions extends AllocateOptions {
   /** `'one'`, the default, gives each message to one free receiver, and `'all'` to every one. */

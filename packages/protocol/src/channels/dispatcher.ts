@@ -1,12 +1,11 @@
 // Decides which receiver gets each message. A message is first blocked, until its stream has been
 // reached and the queue has room; then queued; then offered in a ring; and then taken.
-import { clearTimeout, setTimeout, type Timer } from '@memlane/transport/internal';
+import { clearTimeout, Queue, setTimeout, type Timer } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
 import { events, layout } from './endpoint.js';
 import type { Reply, Slot } from './payload.js';
 import { Pool } from './pool.js';
 import { atOnce, Progress, type ChannelEnd, type Wait } from './progress.js';
-import { Queue } from './queue.js';
 import type { Outgoing, Receiver } from './receiver.js';
 import { makeRecord, recordKinds } from './ring.js';
 

@@ -1,6 +1,5 @@
 // What a channel and one of its receivers share: three rings, and a socket that wakes a sleeper.
-import type { ChannelSocket } from '@memlane/transport/internal';
-import { Queue } from './queue.js';
+import { Queue, type ChannelSocket } from '@memlane/transport/internal';
 import { recordKinds, Ring, type IncomingRecord, type OutgoingRecord } from './ring.js';
 
 /** Byte offsets in the memory of the rings. Each word that changes has a cache line of its own. */
@@ -47,6 +46,10 @@ export class Endpoint {
     this.#words = new Int32Array(memory);
     this.#ownMask = wakeMask[side] >> 2;
     this.#peersMask = wakeMask[isChannel ? 'inbox' : 'channel'] >> 2;
+  }
+
+  get isClosed(): boolean {
+    return this.#isClosed;
   }
 
   /** What was wrong with the rings, if anything. */

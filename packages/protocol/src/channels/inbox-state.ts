@@ -1,14 +1,13 @@
 // A receiver's side of a channel: it takes messages, answers them, and lends out its replies' slots.
 import { MemlaneError } from '@memlane/topology';
 import { Resource } from '@memlane/transport';
-import { queueMicrotask, type ChannelSocket } from '@memlane/transport/internal';
+import { Queue, queueMicrotask, type ChannelSocket } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
 import { Endpoint, events } from './endpoint.js';
 import { Message } from './message.js';
 import type { Slot } from './payload.js';
 import { ownPool, Pool } from './pool.js';
 import { atOnce, Progress, type ChannelEnd, type Wait } from './progress.js';
-import { Queue } from './queue.js';
 import { makeRecord, recordKinds, type IncomingRecord } from './ring.js';
 
 export class InboxState extends Resource implements ChannelEnd {
@@ -21,7 +20,6 @@ export class InboxState extends Resource implements ChannelEnd {
   /** By id: the requests that have no answer yet, and the slots of replies that the channel holds. */
   readonly #unanswered = new Map<number, Message>();
   readonly #lent = new Map<number, Resource>();
-  #isDisconnected = false;
 
   /** It takes ownership of the socket and both pools. */
   constructor(
@@ -77,7 +75,7 @@ export class InboxState extends Resource implements ChannelEnd {
     slot?.resource.retain();
     const post = (): Promise<void> => {
       this.checkNotReleased();
-      if (slot && this.#isDisconnected) void slot.resource.drop();
+      if (slot && this.#endpoint.isClosed) void slot.resource.drop();
       else if (slot) this.#lent.set(id, slot.resource);
       if (this.#endpoint.post(record)) return atOnce(undefined);
       const wait = this.progress.wait<undefined>(undefined, () => undefined);
@@ -94,7 +92,6 @@ export class InboxState extends Resource implements ChannelEnd {
 
   /** Call this once the channel has ended, or will read no more answers. */
   disconnect(): void {
-    this.#isDisconnected = true;
     this.#endpoint.close();
     for (const message of this.#unanswered.values()) abortSoon(message, this.#disconnection());
     this.#unanswered.clear();
@@ -110,13 +107,13 @@ export class InboxState extends Resource implements ChannelEnd {
 
   advance(): void {
     const endpoint = this.#endpoint;
-    if (!this.#isDisconnected && endpoint.hasIncoming()) endpoint.readIncoming(this.#handleNotice);
+    if (!endpoint.isClosed && endpoint.hasIncoming()) endpoint.readIncoming(this.#handleNotice);
     endpoint.flush();
     for (let message; this.#receives.size > 0 && (message = this.#take());)
       this.#receives.shift()?.resolve(message);
-    if (endpoint.corruption && !this.#isDisconnected) this.disconnect();
+    if (endpoint.corruption && !endpoint.isClosed) this.disconnect();
     if (this.#receives.size === 0) return;
-    if (!this.#isDisconnected) {
+    if (!endpoint.isClosed) {
       endpoint.isWaiting = true;
       return;
     }
@@ -150,7 +147,7 @@ export class InboxState extends Resource implements ChannelEnd {
       return undefined;
     }
     const message = new Message(this, record);
-    if (message.isRequest && this.#isDisconnected) message.abort(this.#disconnection());
+    if (message.isRequest && this.#endpoint.isClosed) message.abort(this.#disconnection());
     else if (message.isRequest) this.#unanswered.set(id, message);
     return message;
   }

@@ -6,7 +6,7 @@ import {
   type MemoryType,
   type SysDevice,
 } from '@memlane/topology';
-import { asPromise } from '@memlane/transport/internal';
+import { asPromise, checkNotAborted } from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
 import { parseKey } from '../keys/key-text.js';
@@ -14,7 +14,7 @@ import type { InboxState } from './inbox-state.js';
 import { join } from './join.js';
 import type { Message } from './message.js';
 import type { Slot } from './payload.js';
-import { checkNotAborted, signalOf, type SignalOptions } from './progress.js';
+import { signalOf, type SignalOptions } from './progress.js';
 
 export interface OpenChannelOptions {
   /** The size of this receiver's pool for replies. With 0, the default, a reply is a header alone. */

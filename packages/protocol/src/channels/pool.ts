@@ -1,10 +1,10 @@
 import { checkSize, invalidValue, MemlaneError } from '@memlane/topology';
 import { Resource } from '@memlane/transport';
+import { Queue } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
 import { Allocator, type Block } from './allocator.js';
 import { Slot } from './payload.js';
 import { atOnce, type Progress, type Wait } from './progress.js';
-import { Queue } from './queue.js';
 
 interface Reservation {
   readonly byteLength: number;

@@ -1,16 +1,19 @@
 // Drives one end of a channel: it polls the rings while something is awaited, and then sleeps.
-import { checkOptions, checkSignal } from '@memlane/topology';
+import { checkOptions } from '@memlane/topology';
 import {
+  checkNotAborted,
   clearTimeout,
+  Deferred,
   maxTimerDelay,
   maySpin,
   onAbort,
+  Queue,
   setTimeout,
   startPolling,
   yieldIfDue,
+  type Place,
   type Timer,
 } from '@memlane/transport/internal';
-import { Queue, type Place } from './queue.js';
 
 export interface SignalOptions {
   readonly signal?: AbortSignal | undefined;
@@ -25,11 +28,6 @@ export function signalOf(
 ): AbortSignal | undefined {
   checkOptions(call, options, signalOptions);
   return checkNotAborted(options?.signal);
-}
-
-export function checkNotAborted(signal: AbortSignal | undefined): AbortSignal | undefined {
-  if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
-  return signal;
 }
 
 /** The result of a call that did not wait. A loop of such calls must not starve the event loop. */
@@ -84,16 +82,13 @@ export class Progress {
    * by its signal or by `stop`.
    */
   wait<T>(signal: AbortSignal | undefined, cancel: () => void): Wait<T> {
-    let resolve!: Wait<T>['resolve'];
-    let reject!: Wait<T>['reject'];
-    const promise = new Promise<T>((fulfil, fail) => {
-      resolve = (value) => {
-        if (this.#finish(place, stopListening)) fulfil(value);
-      };
-      reject = (reason) => {
-        if (this.#finish(place, stopListening)) fail(reason);
-      };
-    });
+    const outcome = new Deferred<T>();
+    const resolve = (value: T): void => {
+      if (this.#finish(place, stopListening)) outcome.resolve(value);
+    };
+    const reject = (reason: unknown): void => {
+      if (this.#finish(place, stopListening)) outcome.reject(reason);
+    };
     const place = this.#waits.push({ reject, cancel });
     const stopListening =
       signal &&
@@ -103,7 +98,7 @@ export class Progress {
       });
     this.#sleepAt = undefined;
     this.schedule();
-    return { promise, resolve, reject };
+    return { promise: outcome.promise, resolve, reject };
   }
 
   /** Call this after any change of state. It polls in the next turn, and decides when to sleep. */

@@ -2,11 +2,11 @@
 // holds, so nothing depends on the receiver once it has died.
 import { MemlaneError } from '@memlane/topology';
 import { Resource } from '@memlane/transport';
+import { Queue, type Place } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
 import { events, type Endpoint } from './endpoint.js';
 import { Reply } from './payload.js';
 import type { Progress, Wait } from './progress.js';
-import { Queue, type Place } from './queue.js';
 import { makeRecord, recordKinds, type IncomingRecord, type OutgoingRecord } from './ring.js';
 
 /** A message on its way. Wherever it is kept, it holds its slot once. */

@@ -1,13 +1,7 @@
 // The importer's side of a key.
-import {
-  checkBoolean,
-  checkOptions,
-  checkSignal,
-  systemTopology,
-  type SysDevice,
-} from '@memlane/topology';
+import { checkBoolean, checkOptions, systemTopology, type SysDevice } from '@memlane/topology';
 import type { Opened } from '@memlane/transport';
-import { openKey } from '@memlane/transport/internal';
+import { checkNotAborted, openKey } from '@memlane/transport/internal';
 import type { ContextState } from '../context/context-state.js';
 import { parseKey } from './key-text.js';
 
@@ -36,7 +30,7 @@ export async function open<T>(
   const { device, signal, strict } = options;
   if (strict !== undefined) checkBoolean('strict', strict);
   if (device !== undefined) systemTopology().checkDevice('device', device);
-  if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
+  checkNotAborted(signal);
 
   return adoptOpened(state, openKey(state, ticket, options), signal, adopt);
 }

@@ -1,11 +1,5 @@
-import {
-  checkOptions,
-  checkSignal,
-  checkUint64,
-  invalidValue,
-  MemlaneError,
-} from '@memlane/topology';
-import { onAbort, performance, startTimeout } from '@memlane/transport/internal';
+import { checkOptions, checkUint64, invalidValue, MemlaneError } from '@memlane/topology';
+import { checkNotAborted, onAbort, performance, startTimeout } from '@memlane/transport/internal';
 import type { Counter } from './counter.js';
 import { peerGone } from './owner.js';
 
@@ -35,7 +29,7 @@ function checkWait(
   if (typeof timeout !== 'number' || !(timeout >= 0)) {
     throw invalidValue('timeout', 'a number of milliseconds, at least 0', timeout);
   }
-  if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
+  checkNotAborted(signal);
   return { timeout, signal };
 }
 

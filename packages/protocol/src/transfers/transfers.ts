@@ -1,15 +1,10 @@
 // Checks the arguments of copy, put and get, and converts them to the transport's types.
-import {
-  checkBoolean,
-  checkOptions,
-  checkSignal,
-  invalidValue,
-  MemlaneError,
-} from '@memlane/topology';
+import { checkBoolean, checkOptions, invalidValue, MemlaneError } from '@memlane/topology';
 import type * as transport from '@memlane/transport';
 import { PackedList, Pairs, type Mapping, type Selection, type Side } from '@memlane/transport';
 import {
   checkCopy,
+  checkNotAborted,
   checkNotify,
   mappingOf,
   pairsOfCopy,
@@ -65,7 +60,7 @@ function lower(
   if (kernels !== undefined) checkBoolean('kernels', kernels);
   if (notify !== undefined && !(notify instanceof Counter))
     throw invalidValue('notify', 'a Counter', notify);
-  if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
+  checkNotAborted(signal);
   return { notify: notify?.extent, signal, kernels };
 }
 

@@ -1,5 +1,6 @@
 // An EventTarget searches its listeners on each add and remove, and warns of a leak beyond ten. So
 // all the operations that share a signal share one listener on it.
+import { checkSignal } from '@memlane/topology';
 
 class AbortListeners extends Set<() => void> {
   readonly dispatch = (): void => {
@@ -8,6 +9,12 @@ class AbortListeners extends Set<() => void> {
 }
 
 const bySignal = new WeakMap<AbortSignal, AbortListeners>();
+
+/** Checks a call's `signal` option, and returns it. Throws its reason if it has aborted. */
+export function checkNotAborted(signal: AbortSignal | undefined): AbortSignal | undefined {
+  if (signal !== undefined) checkSignal('signal', signal).throwIfAborted();
+  return signal;
+}
 
 /**
  * Calls `listener` when `signal` aborts, unless it already has. Returns a function that removes the

@@ -1,4 +1,4 @@
-import { Fifo } from './fifo.js';
+import { Queue } from './queue.js';
 
 /** A promise with its `resolve` and `reject`. */
 export class Deferred<T = void> {
@@ -91,7 +91,7 @@ export async function repeatInParallel(
 /** Lets a fixed number of tasks run at once, and the others in order of arrival. */
 export class Semaphore {
   #free: number;
-  readonly #waiting = new Fifo<() => void>();
+  readonly #waiting = new Queue<() => void>();
 
   constructor(slots: number) {
     this.#free = slots;

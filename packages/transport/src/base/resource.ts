@@ -1,7 +1,7 @@
 import type { Handle } from '@memlane/native';
 import { log, MemlaneError } from '@memlane/topology';
 import { addon } from './addon.js';
-import { Fifo } from './fifo.js';
+import { Queue } from './queue.js';
 import { Deferred, isThenable, resolved, type Completion } from './promises.js';
 
 declare global {
@@ -30,7 +30,7 @@ const isHeld = ({ isReleased, holders, uses }: Holds): boolean => !isReleased ||
 export class Resource {
   readonly #what: string;
   #cleanups: Cleanup[] | undefined;
-  #lastCleanups: Fifo<Cleanup> | undefined;
+  #lastCleanups: Queue<Cleanup> | undefined;
   #onRelease: Set<() => void> | undefined;
   /**
    * One object, and not `#private`, because V8 is slow to find a private field across many
@@ -140,7 +140,7 @@ export class Resource {
 
   /** Adds a cleanup that runs after those added so far. */
   deferLast(cleanup: Cleanup): void {
-    (this.#lastCleanups ??= new Fifo()).push(cleanup);
+    (this.#lastCleanups ??= new Queue()).push(cleanup);
   }
 
   /** Takes ownership of one of the addon's handles. */

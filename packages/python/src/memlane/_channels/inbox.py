@@ -8,7 +8,7 @@ from .._checks import check_choice, check_integer, check_timeout
 from .._errors import MemlaneError, translate_os_errors
 from .._keys.key_text import parse_key
 from .._keys.messages import malformed_grant
-from .._keys.ticket import own_machine
+from .._keys.ticket import differs, own_machine
 from .._mapping import MemoryType
 from .._memory import allocate, opening
 from .._system import atomics, fork, memfd
@@ -57,7 +57,7 @@ class Inbox:
         """Leaves the channel, and invalidates its messages. Their tensors keep their bytes."""
         state = self._state
         with fork.lock:
-            if not state.is_released and not state.is_inherited():
+            if state.is_live():
                 state.leave()
         if state.reply_pool:
             state.reply_pool.memory.release()
@@ -153,7 +153,7 @@ def _joining(
     reply_bytes = check_integer("reply_bytes", reply_bytes)
     prefetch = min(check_integer("prefetch", prefetch), 2**31 - 1)
     check_choice("reply_type", reply_type, ("host", "cuda", None))
-    if ticket.machine and own_machine() not in (0, ticket.machine):
+    if differs(ticket.machine, own_machine()):
         raise MemlaneError(
             "UNSUPPORTED",
             "A channel does not work across a network, and this one's owner is not on this "

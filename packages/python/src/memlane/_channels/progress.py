@@ -119,9 +119,6 @@ class End(ABC):
     def start(self) -> None:
         self._worker.start()
 
-    def is_inherited(self) -> bool:
-        return self._pid != fork.pid
-
     def is_live(self) -> bool:
         return not self.is_released and self._pid == fork.pid
 
@@ -151,7 +148,7 @@ class End(ABC):
 
     def call_soon(self, action: Callback) -> None:
         """Runs `action` with the lock held. Any thread or finalizer may call this."""
-        if self.is_released or self._pid != fork.pid or sys.is_finalizing():
+        if not self.is_live() or sys.is_finalizing():
             return
         if fork.lock.is_held_here():  # The state may be halfway through a change.
             self._deferred.append(action)

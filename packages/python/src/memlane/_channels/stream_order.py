@@ -8,7 +8,7 @@ from functools import partial
 
 from .._cuda.context import primary_context
 from .._cuda.devices import default_device
-from .._cuda.events import Event
+from .._cuda.events import SPIN_QUERIES, Event
 from .._cuda.streams import current_stream, device_of, parse_stream, torch_uses_cuda
 from .._errors import MemlaneError
 from .._host import HostMapping
@@ -17,9 +17,6 @@ from .._system import poller
 from .._system.green import poll_interval
 from .._system.waiting import Callback, Pause, Steps
 from .progress import Deadline
-
-# A wait starts with this many queries in one C call, which take about 0.1 ms.
-_SPIN_QUERIES = 64
 
 
 class StreamOrder:
@@ -35,7 +32,7 @@ class StreamOrder:
         """Waits for the work that is queued now."""
         event = self._mark()
         started = time.monotonic()
-        tries = _SPIN_QUERIES
+        tries = SPIN_QUERIES
         while not event.is_complete(tries):
             tries, interval = 1, poll_interval(time.monotonic() - started)
             left = deadline.left("The stream's work has not finished")

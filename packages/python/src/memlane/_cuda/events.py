@@ -9,6 +9,8 @@ from . import driver
 from .context import Context
 
 _DISABLE_TIMING = 2
+# A wait starts with this many queries in one C call, which take about 0.1 ms.
+SPIN_QUERIES = 64
 
 
 class Event:

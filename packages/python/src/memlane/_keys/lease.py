@@ -18,7 +18,7 @@ from .._system.waiting import Pause, Steps, run, sleep
 from . import messages
 from .connection import Connection
 from .messages import Batch, Grant, Kind
-from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_address
+from .ticket import Ticket, differs, own_machine, own_network, own_socket_dir, socket_address
 
 # Seconds between attempts to connect to an owner whose listen backlog is full.
 _RETRY_INTERVAL = 0.005
@@ -106,9 +106,6 @@ class Lease(Connection):
 
 
 def _no_listener_error(ticket: Ticket, own_dir: str | None) -> MemlaneError:
-    def differs(theirs: int, ours: int) -> bool:
-        return 0 not in (theirs, ours) and theirs != ours
-
     folder = ticket.socket_dir
     if differs(ticket.machine, own_machine()):
         cause = (

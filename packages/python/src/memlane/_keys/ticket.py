@@ -53,6 +53,11 @@ def own_socket_dir() -> str | None:
     return None if folder.lower() in ("", "none") else os.path.abspath(folder)
 
 
+def differs(theirs: int, ours: int) -> bool:
+    """Compares ids of machines or of networks, where 0 is unknown."""
+    return 0 not in (theirs, ours) and theirs != ours
+
+
 def own_machine() -> int:
     try:
         boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from .._cuda.context import call_in_relaxed_mode
+from .._cuda.events import SPIN_QUERIES
 from .._errors import MemlaneError
 from .._system import fork, poller
 from .._system.cleanup import consume
@@ -17,8 +18,6 @@ from .transfer import Transfer, pending
 
 # `wait` spins for this many seconds, since a sleep takes at least 0.15 ms.
 _MAX_SPIN = 0.001
-# It starts with this many queries in one C call, which take about 0.1 ms.
-_SPIN_QUERIES = 64
 
 
 class StreamTransfer(Transfer):
@@ -53,7 +52,7 @@ class StreamTransfer(Transfer):
 
     def wait(self, timeout: float | None = None) -> None:
         """Most transfers end sooner than a general wait could be set up."""
-        has_ended = timeout is None and self._pid == fork.pid and self._settle(_SPIN_QUERIES)
+        has_ended = timeout is None and self._pid == fork.pid and self._settle(SPIN_QUERIES)
         if not has_ended or self._failure:
             super().wait(timeout)
 

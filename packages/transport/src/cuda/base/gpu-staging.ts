@@ -1,5 +1,5 @@
 import { MemlaneError } from '@memlane/topology';
-import { Fifo } from '../../base/fifo.js';
+import { Queue } from '../../base/queue.js';
 import { allCompleted, Deferred, type Completion } from '../../base/promises.js';
 import { Resource } from '../../base/resource.js';
 import { clearTimeout, queueMicrotask, setTimeout, type Timer } from '../../base/timers.js';
@@ -21,7 +21,7 @@ export class GpuStaging extends Resource {
   readonly maxBuffers: number;
   readonly #create: (byteLength: number) => Slab;
   readonly #idle: Slab[] = [];
-  readonly #waiting = new Fifo<{ byteLength: number; granted: Deferred<Slab[]> }>();
+  readonly #waiting = new Queue<{ byteLength: number; granted: Deferred<Slab[]> }>();
   readonly #transfers = { upload: 0, download: 0 };
   #lent = 0;
   #timer: Timer | undefined;
@@ -69,7 +69,7 @@ export class GpuStaging extends Resource {
   }
 
   #grant(): void {
-    for (let next; (next = this.#waiting.peek());) {
+    for (let next; (next = this.#waiting.first);) {
       const count = this.#shareFor(next.byteLength);
       if (count > this.maxBuffers - this.#lent) return;
       this.#waiting.shift();
