@@ -188,6 +188,7 @@ const trials: Record<keyof typeof thresholds, readonly Trial[]> = {
   minFullSpeedDmaBytes: packBySize(GiB, [32 * KiB, 64 * KiB, 128 * KiB]),
   minDmaBytes: packBySize(32 * MiB, [8 * KiB, 16 * KiB, 32 * KiB]),
   maxUngatheredPieces: packByCount(bothWays, 'cuda', 32 * KiB, [1024, 4096, 16_384]),
+  piecesBesideGather: packByCount([1024, 2048, 4096], 'cuda', 32 * KiB, [16_384]),
   minGatheredBytes: packByCount(bothWays, 'cuda', KiB, [256, 1024, 4096]),
   maxWarpBytes: [
     {

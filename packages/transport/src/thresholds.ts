@@ -60,6 +60,11 @@ export const thresholds = {
   minDmaBytes: 16 * KiB,
   /** This many pieces take the driver 2 ms, which is how long a gather may wait for its time slice. */
   maxUngatheredPieces: 4096,
+  /**
+   * While a gather waits for its time slice, this many pieces go by a DMA each. Beside a model,
+   * 512 MiB then reach the host in 11.5 ms, against 12.3 ms with twice as many.
+   */
+  piecesBesideGather: 2048,
   /** A kernel moves this much over PCIe in 20 µs. Staging would not make it shorter. */
   minGatheredBytes: MiB,
 

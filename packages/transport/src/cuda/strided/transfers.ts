@@ -76,7 +76,7 @@ async function copyOverPcie(gpu: Gpu, pairs: StridedPairs, direction: Direction)
     copyByDma(gpu, gpu.queues[direction], some);
   const isDmaFast = pathIf(false) === 'dma';
   if (pathIf(gpu.gpuStaging.maxBuffers > 0) === 'staged') {
-    const share = thresholds.maxUngatheredPieces / (dmaCost(batchCopy) * pairs.pieceCount);
+    const share = thresholds.piecesBesideGather / (dmaCost(batchCopy) * pairs.pieceCount);
     const direct = slices.take(isDmaFast ? roundUp(share * pairs.byteLength, 256) : 0);
     const meanwhile = (): Promise<void> => crossPcie(SliceReader.ofSlices(direct));
     await copyStaged({ gpu, direction, tiling: tilingOf(pairs), crossPcie, meanwhile }, slices);
