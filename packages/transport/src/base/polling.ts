@@ -14,9 +14,10 @@ export type Cancel = () => void;
 let polls: Poll[] = [];
 
 /**
- * In milliseconds. A turn takes 2 µs or more and a poll 0.5 µs, so a lone poll repeats this long.
+ * In milliseconds. A turn takes 2 µs or more and a poll 0.5 µs, so a lone poll repeats this long,
+ * in which a small transfer completes.
  */
-const maxTurnPollTime = 0.01;
+const maxTurnPollTime = 0.02;
 
 const budget = new SpinBudget();
 /** When the previous turn ended, if no poll has ended since. */

@@ -6,6 +6,9 @@ import { WaiterHeap, type Waiter } from './waiter-heap.js';
 /** A new wait makes its poller read all its counters again, so this bounds that wait's cost. */
 const maxCountersPerPoller = 1024;
 
+/** In milliseconds. After a slower read, as on a busy event loop, a thread would notice sooner. */
+const maxSpinningReadTime = 1;
+
 /** The running pollers of one mapping. */
 interface Pollers {
   readonly byOffset: Map<number, CounterPoller<GpuMapping>>;
@@ -120,6 +123,7 @@ class CounterPoller<M extends GpuMapping> {
   /** Reads once. If no wait ends and the newest may no longer spin, sleeps until a change. */
   async #poll(reader: CounterReader): Promise<void> {
     const { nextRing } = this.#mapping.doorbell;
+    const started = performance.now();
     const values = await reader.read();
     const goals = this.#heaps.map((heap, i) => {
       while (heap.first && heap.first.atLeast <= values[i]) {
@@ -129,7 +133,9 @@ class CounterPoller<M extends GpuMapping> {
       if (!heap.first) this.#isStale = true;
       return heap.first?.atLeast ?? 0n;
     });
-    if (this.#isStale || maySpin(performance.now(), this.#newestWaiterTime + this.#spinTime))
+    const now = performance.now();
+    const isPrompt = now - started < maxSpinningReadTime;
+    if (this.#isStale || (isPrompt && maySpin(now, this.#newestWaiterTime + this.#spinTime)))
       return;
 
     const failure = await new Promise<{ error: unknown } | undefined>((resolve) => {
