@@ -10,11 +10,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
+from .._checks import check_integer
 from .._errors import MemlaneError
 from .._mapping import Mapping, MappingRef
 from .._system import fork
 from .._system.waiting import Callback
 from .._tensors import exports
+from .._tensors.dtypes import UINT8, dtype_of
 from .._tensors.layout import bytes_layout
 from .._view import View
 from .header import checked_header
@@ -56,6 +58,9 @@ class Payload:
     ) -> View:
         """As `View.view`. Tensors made from it hold the bytes, even after `release()`."""
         whole = View(_PayloadRef(self), self._offset, *bytes_layout(self._nbytes))
+        is_whole = shape is strides is None and not check_integer("offset", offset)
+        if is_whole and dtype_of(dtype) is UINT8:
+            return whole
         return whole.view(dtype, shape, offset=offset, strides=strides)
 
     def memoryview(self) -> builtins.memoryview:

@@ -33,7 +33,7 @@ class StreamOrder:
         event = self._mark()
         started = time.monotonic()
         tries = SPIN_QUERIES
-        while not event.is_complete(tries):
+        while event and not event.is_complete(tries):
             tries, interval = 1, poll_interval(time.monotonic() - started)
             left = deadline.left("The stream's work has not finished")
             yield Pause(left, partial(_sleep, interval), partial(poller.when, event.is_complete))
@@ -46,8 +46,11 @@ class StreamOrder:
                 return
         callback()
 
-    def _mark(self) -> Event:
+    def _mark(self) -> Event | None:
+        """Returns `None` if the stream is idle, since an event would need a trip to the GPU."""
         self._context.check_not_capturing(self._handle)
+        if not self._context.poll(1, "cuStreamQuery", self._handle):
+            return None
         event = Event(self._context)
         event.record(self._handle)
         return event
@@ -61,7 +64,7 @@ class StreamOrder:
                 if error.code == "UNSUPPORTED":
                     return False
                 raise
-        return self._event.is_complete()
+        return not self._event or self._event.is_complete()
 
 
 def stream_order(mapping: Mapping | None, stream: object) -> StreamOrder | None:

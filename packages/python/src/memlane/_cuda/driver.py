@@ -90,6 +90,7 @@ _PARAMETERS: dict[str, list[type]] = {
     "cuMemsetD8Async": [_ADDRESS, c_ubyte, c_size_t, _POINTER],
     "cuStreamCreate": [_POINTER, c_uint],
     "cuStreamGetCtx": [_POINTER, _POINTER],
+    "cuStreamQuery": [_POINTER],
     "cuStreamSynchronize": [_POINTER],
     "cuStreamWaitEvent": [_POINTER, _POINTER, c_uint],
     "cuEventCreate": [_POINTER, c_uint],

@@ -10,14 +10,18 @@ destructor, and their refcounts are polled instead.
 from __future__ import annotations
 
 import ctypes
+import functools
+import struct
 import sys
-from ctypes import c_int64, c_uint64, c_void_p
+from ctypes import c_uint64, c_void_p
 
 from .._system.libc import libc
 from . import dlpack, exports
 from .layout import Layout
 
 _DELETER = ctypes.cast(libc.time, c_void_p).value
+# The fields of `dlpack.Tensor`.
+_TENSOR = "QiiiBBHQQQ"
 
 
 class _CapsuleExport(exports.Export):
@@ -62,32 +66,35 @@ def export(
     # A legacy capsule has no read-only flag, but read-only memory may still go in one. NumPy makes
     # every such array read-only, and PyTorch and CuPy ignore the flag anyway. Refusing would only
     # shut out their older releases, which ask for nothing else.
-    struct = dlpack.Versioned if versioned else dlpack.Legacy
     name = dlpack.VERSIONED_NAME if versioned else dlpack.LEGACY_NAME
-    shape = layout.shape
-    lengths = c_int64 * len(shape)
-    shape_at = ctypes.sizeof(struct)
-    strides_at = shape_at + ctypes.sizeof(lengths)
-    name_at = strides_at + ctypes.sizeof(lengths)
+    dtype, shape, strides = layout
+    packer, shape_at, name_at = _block_layout(len(shape), versioned)
     # Use calloc: Python frees its own memory at exit, when consumers may still read this.
-    block = libc.calloc(name_at + len(name) + 1, 1)
+    block = libc.calloc(packer.size, 1)
     if not block:
         raise MemoryError
-    ctypes.memmove(block + name_at, name, len(name))
-
-    managed = struct.from_address(block)
-    managed.deleter = _DELETER
-    if isinstance(managed, dlpack.Versioned):
-        managed.major, managed.minor = dlpack.VERSION
-        managed.flags = flags
-    sizes, strides = (lengths.from_address(block + at) for at in (shape_at, strides_at))
-    sizes[:], strides[:] = [*shape], [*layout.strides]
     data = 0 if 0 in shape else address  # DLPack requires a null pointer for an empty tensor.
-    managed.tensor = dlpack.Tensor(
-        data, *device, len(shape), *layout.dtype.dlpack, sizes, strides, 0
+    axes = (block + shape_at, block + shape_at + 8 * len(shape))
+    tensor = (data, *device, len(shape), *dtype.dlpack, *axes, 0)
+    managed = (
+        (*dlpack.VERSION, 0, _DELETER, flags, *tensor) if versioned else (*tensor, 0, _DELETER)
     )
+    ctypes.memmove(block, packer.pack(*managed, *shape, *strides, name), packer.size)
 
     entry = _CapsuleExport(holder, block, name, block + name_at)
     capsule = entry.capsule
     exports.track(group, entry)
     return capsule
+
+
+@functools.cache
+def _block_layout(ndim: int, versioned: bool) -> tuple[struct.Struct, int, int]:
+    """Returns the format of a block, and the offsets in it of the shape and of the name.
+
+    A block is a managed tensor, its shape, its strides and the capsule's name. Packing it is
+    faster than filling in ctypes structures.
+    """
+    managed = f"=IIQQQ{_TENSOR}" if versioned else f"={_TENSOR}QQ"
+    shape_at = struct.calcsize(managed)
+    packer = struct.Struct(f"{managed}{2 * ndim}q{len(dlpack.VERSIONED_NAME) + 1}s")
+    return packer, shape_at, shape_at + 16 * ndim
