@@ -13,7 +13,11 @@ export async function serveGateway(carrier: Carrier): Promise<number> {
   const server = createServer((request, response) => {
     void carrier
       .forward(++lastId, request, Number(request.headers['content-length']))
-      .then(({ sum }) => response.end(`${sum}.`));
+      .then(({ sum }) => response.end(`${sum}.`))
+      .catch((error: unknown) => {
+        // The client exits with bodies half sent.
+        if (request.complete) throw error;
+      });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return (server.address() as AddressInfo).port;
