@@ -45,6 +45,11 @@ export interface HostFunctions {
   /** Like `copySegmentsAsync`, with non-temporal stores, which bypass the cache. */
   streamSegmentsAsync(segments: Float64Array): Promise<void>;
   /**
+   * Reads each `position, target, byteLength` segment from a file, on one pool thread. Resolves to
+   * the bytes read, which are fewer than were asked for only if the file ends first.
+   */
+  readSegmentsAsync(fd: number, segments: Float64Array): Promise<number>;
+  /**
    * Copies each `source, target, byteLength, count, sourceStride, targetStride` row of evenly spaced
    * pieces. `streams` asks for non-temporal stores.
    */

@@ -45,6 +45,12 @@ export interface KeyFunctions {
   ): KeyServer;
   /** Creates the server's socket file again, after it has been removed. */
   rebindKeys(server: KeyServer): void;
+  /** Also accepts requests on another Unix socket. Returns an id with which to remove it. */
+  addKeySocket(server: KeyServer, address: string): number;
+  /** Closes that socket, and leaves its file, if it has one. */
+  removeKeySocket(server: KeyServer, socket: number): void;
+  /** Takes an exclusive `flock` on a folder, or fails with `EAGAIN`. */
+  lockFolder(path: string): Handle<'folder-lock'>;
   /**
    * Also accepts requests on a TCP port. Returns the numeric address and the port that it bound.
    */
@@ -73,6 +79,9 @@ export interface KeyFunctions {
     batches?: Batches,
     handsOver?: boolean,
   ): number;
+  createBatch(payload: Uint8Array, fds: readonly Fd[]): Batches;
+  /** The batches of each part in turn. The parts may be released afterwards. */
+  joinBatches(parts: readonly Batches[]): Batches;
   /** Refuses further requests for the offer. Existing importers are not affected. */
   withdrawKey(server: KeyServer, offer: number): void;
   /** Tells the offer's importers that the owner has gone, and ends the links of remote ones. */
@@ -81,6 +90,8 @@ export interface KeyFunctions {
   countRemoteImporters(server: KeyServer, offer: number): number;
 
   connect(address: string): Connection;
+  /** The effective user id of the process at the other end, by `SO_PEERCRED`. */
+  peerUid(connection: Connection): number;
   send(connection: Connection, bytes: Uint8Array, fds?: readonly Fd[]): void;
   /** Never blocks. Returns `undefined` if no message is queued. */
   receive(connection: Connection): Message | undefined;

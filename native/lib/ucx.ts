@@ -53,6 +53,8 @@ export interface UcxFunctions extends DeprecatedUcxFunctions {
     writable: boolean,
     doorbell: Address,
   ): Exposure;
+  /** Has the grant of `first`. An importer sees its memory and then the others', end to end. */
+  ucxJoinExposures(first: Exposure, others: readonly Exposure[]): Exposure;
 
   /** Sends `request`, and connects over UCX if the answer begins with `expectedStart`. */
   ucxConnect(

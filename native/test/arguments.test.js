@@ -34,6 +34,11 @@ const factories = {
   kernel: () => native.cudaFindKernel(releaseAfterTest(factories.module()), 'add_counters'),
   hostAccessor: () => native.hostAccessor(),
   ucxSettings: () => native.ucxSettings([], 1000, 0),
+  exposure() {
+    const [settings, accessor] = [factories.ucxSettings(), factories.hostAccessor()];
+    [settings, accessor].forEach(releaseAfterTest);
+    return native.ucxExpose(settings, Buffer.of(), accessor, 0n, 8, false, 0n);
+  },
   // Its host is not a valid address, so it fails without touching the network.
   link: () =>
     native.ucxConnect(
@@ -67,6 +72,7 @@ const kinds = {
   ...Object.fromEntries(Object.keys(factories).map((kind) => [kind, () => handleOf(kind)])),
   'fd?': () => [undefined, handleOf('fd')[1].slice(1)],
   fds: () => [[], [...anything, ...handleOf('fd')[1].map((value) => [value])]],
+  handles: () => [[], [...anything, [releaseAfterTest(factories.mapping())]]],
   'fds?': () => [undefined, kinds.fds()[1].filter((value) => value !== undefined)],
   'exposure?': () => [undefined, [...anything.slice(1), releaseAfterTest(factories.mapping())]],
   'batches?': () => kinds['exposure?'](),

@@ -51,6 +51,26 @@ Exports::Job CopyRows(const Arguments& args) {
   };
 }
 
+// Each segment's source is a position in the file. Returns the bytes read, which are fewer than
+// were asked for only if the file ends first.
+Exports::Job ReadSegments(const Arguments& args) {
+  return [fd = args.Int(0), segments = args.Structs<Segment>(1)]() -> Value {
+    size_t total = 0;
+    for (const auto [position, target, length] : segments) {
+      for (size_t done = 0; done < length;) {
+        const ssize_t size =
+            pread(fd, ToPointer(static_cast<uint64_t>(target) + done),
+                  static_cast<size_t>(length) - done, static_cast<off_t>(position + done));
+        if (size == 0) return Number(total);
+        if (size == -1 && errno == EINTR) continue;
+        done += CheckSystem("pread", size);
+        total += size;
+      }
+    }
+    return Number(total);
+  };
+}
+
 }  // namespace
 
 void ExportHost(Exports& exports) {
@@ -92,6 +112,7 @@ void ExportHost(Exports& exports) {
 
   exports.AddSyncAndAsync("copySegments", Executor::ForCopies(), CopySegments);
   exports.AddAsync("streamSegments", Executor::ForCopies(), StreamSegments);
+  exports.AddAsync("readSegments", Executor::ForCopies(), ReadSegments);
   exports.AddSyncAndAsync("copyRows", Executor::ForCopies(), CopyRows);
 
   exports.Add("counterLoad", [](const Arguments& args) -> Value {

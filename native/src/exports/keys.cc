@@ -1,4 +1,5 @@
 #include "binding/exports.h"
+#include "keys/folder_lock.h"
 #include "keys/service.h"
 
 namespace memlane {
@@ -13,6 +14,19 @@ void ExportKeys(Exports& exports) {
   exports.Add("rebindKeys", [](const Arguments& args) -> Value {
     args.Handle<KeyService>(0)->Rebind();
     return {};
+  });
+
+  exports.Add("addKeySocket", [](const Arguments& args) -> Value {
+    return Number(args.Handle<KeyService>(0)->AddSocket(args.String(1)));
+  });
+
+  exports.Add("removeKeySocket", [](const Arguments& args) -> Value {
+    args.Handle<KeyService>(0)->RemoveSocket(args.Size(1));
+    return {};
+  });
+
+  exports.Add("lockFolder", [](const Arguments& args) -> Value {
+    return std::make_shared<FolderLock>(args.String(0));
   });
 
   exports.Add("listenForKeys", [](const Arguments& args) -> Value {
@@ -35,6 +49,15 @@ void ExportKeys(Exports& exports) {
          !args.IsUndefined(8) && args.Boolean(8)}));
   });
 
+  exports.Add("createBatch", [](const Arguments& args) -> Value {
+    return std::make_shared<FixedBatch>(
+        Socket::Message{args.BytesOf(0), args.Handles<MemoryFd>(1)});
+  });
+
+  exports.Add("joinBatches", [](const Arguments& args) -> Value {
+    return std::make_shared<JoinedBatches>(args.Handles<Batches>(0));
+  });
+
   exports.Add("withdrawKey", [](const Arguments& args) -> Value {
     args.Handle<KeyService>(0)->Withdraw(args.Size(1));
     return {};
@@ -55,6 +78,10 @@ void ExportKeys(Exports& exports) {
 
   exports.Add("connect", [](const Arguments& args) -> Value {
     return std::make_shared<Socket>(Socket::Connect(args.String(0)));
+  });
+
+  exports.Add("peerUid", [](const Arguments& args) -> Value {
+    return Number(args.Handle<Socket>(0)->Peer().uid);
   });
 
   exports.Add("send", [](const Arguments& args) -> Value {

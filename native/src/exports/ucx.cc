@@ -102,7 +102,12 @@ void ExportUcx(Exports& exports) {
     if (region.doorbell) HostCounter{region.doorbell};  // Throws if misaligned.
     if (!region.doorbell && !region.accessor->is_host())
       throw BadArgument("GPU memory needs a doorbell");
-    return std::make_shared<ucx::UcxExposure>(args.Handle<Settings>(0), args.BytesOf(1), region);
+    return std::make_shared<ucx::UcxExposure>(args.Handle<Settings>(0), args.BytesOf(1),
+                                              ucx::ExposedRegions{{0, region}});
+  });
+
+  exports.Add("ucxJoinExposures", [](const Arguments& args) -> Value {
+    return args.Handle<ucx::UcxExposure>(0)->FollowedBy(args.Handles<ucx::UcxExposure>(1));
   });
 
   ExportAccessors(exports);

@@ -52,8 +52,11 @@ int KeyService::Connection::Send(Kind kind) const {
 // A failure leaves the connection open, since the importer has yet to unmap the earlier batches.
 void KeyService::Connection::SendNextBatch() {
   if (batches_sent == batches->count()) return;
+  // A connection that kept them could be the memory's last holder, and free it on this thread.
+  const auto source = batches;
+  if (batches_sent + 1 == source->count()) batches.reset();
   try {
-    const auto [payload, fds] = batches->Export(batches_sent++);
+    const auto [payload, fds] = source->Export(batches_sent++);
     if (socket.Send(wire::Encode(Kind::kBatch, payload), fds)) Send(Kind::kTooManyConnections);
   } catch (const Failure& failure) {
     // The driver has no error of its own for a process that is out of fds.
@@ -103,6 +106,21 @@ void KeyService::Rebind() {
   for (int i = 0; i < SOMAXCONN && poll(&old, 1, 0) > 0; ++i) HandleReadable(kSocketId);
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket_.get(), nullptr);
   socket_ = std::move(fd);
+}
+
+uint64_t KeyService::AddSocket(const std::string& address) {
+  Fd fd = Socket::Listen(address);
+  std::lock_guard lock(mutex_);
+  const uint64_t id = ++last_id_;
+  AddToEpoll(fd.get(), id);
+  added_sockets_[id] = std::move(fd);
+  return id;
+}
+
+void KeyService::RemoveSocket(uint64_t id) {
+  std::lock_guard lock(mutex_);
+  const auto node = added_sockets_.extract(id);
+  if (node) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, node.mapped().get(), nullptr);
 }
 
 net::Address KeyService::Listen(const std::string& host, uint16_t port, size_t max_sessions) {
@@ -190,12 +208,19 @@ void KeyService::Run() {
 
 // An error on one connection closes only that connection.
 void KeyService::HandleReadable(uint64_t id) {
-  const bool is_new = id == kSocketId || id == kTcpSocketId;
+  const Fd* const listening = ListeningSocket(id);
   try {
-    is_new ? Accept(id == kTcpSocketId) : Serve(id);
+    listening ? Accept(*listening) : Serve(id);
   } catch (...) {
-    Close(is_new ? last_id_ : id);
+    Close(listening ? last_id_ : id);
   }
+}
+
+const Fd* KeyService::ListeningSocket(uint64_t id) const {
+  if (id == kSocketId) return &socket_;
+  if (id == kTcpSocketId) return &tcp_socket_;
+  const auto added = added_sockets_.find(id);
+  return added == added_sockets_.end() ? nullptr : &added->second;
 }
 
 void KeyService::AddToEpoll(int fd, uint64_t id) {
@@ -204,13 +229,14 @@ void KeyService::AddToEpoll(int fd, uint64_t id) {
   CheckSystem("epoll_ctl", epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event));
 }
 
-void KeyService::Accept(bool is_tcp) {
+void KeyService::Accept(const Fd& socket) {
+  const bool is_tcp = &socket == &tcp_socket_;
   const uint64_t id = ++last_id_;
   if (deadlines_.size() >= kMaxUnauthenticated || connections_.size() >= limits_.connections)
     EvictUnauthenticated();
-  Fd fd = AcceptFrom(is_tcp ? tcp_socket_ : socket_);
+  Fd fd = AcceptFrom(socket);
   if (fd.get() < 0) {
-    if ((errno == EMFILE || errno == ENFILE) && !EvictUnauthenticated()) RefuseWhenOutOfFds(is_tcp);
+    if ((errno == EMFILE || errno == ENFILE) && !EvictUnauthenticated()) RefuseWhenOutOfFds(socket);
   } else if (connections_.size() >= limits_.connections) {
     Connection(std::move(fd), is_tcp).Send(Kind::kTooManyConnections);
   } else {
@@ -235,10 +261,10 @@ bool KeyService::EvictUnauthenticated() {
   return false;
 }
 
-void KeyService::RefuseWhenOutOfFds(bool is_tcp) {
+void KeyService::RefuseWhenOutOfFds(const Fd& socket) {
   reserved_fd_ = Fd();
-  const int error = Connection(AcceptFrom(is_tcp ? tcp_socket_ : socket_), is_tcp)
-                        .Send(Kind::kTooManyConnections);
+  const int error =
+      Connection(AcceptFrom(socket), &socket == &tcp_socket_).Send(Kind::kTooManyConnections);
   reserved_fd_ = Fd(eventfd(0, EFD_CLOEXEC));
   // Another thread took the freed fd, so the connection is still queued. Do not spin on it.
   if (error == EBADF) std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -51,6 +51,10 @@ class KeyService : public Resource {
   // Listens on a new socket at the same path, after its file has been removed. Importers stay.
   void Rebind();
 
+  // Also listens on another Unix socket, until the returned id is removed.
+  uint64_t AddSocket(const std::string& address);
+  void RemoveSocket(uint64_t id);
+
   net::Address Listen(const std::string& host, uint16_t port, size_t max_sessions);
   void StopListening();
 
@@ -83,7 +87,7 @@ class KeyService : public Resource {
     const std::string address;
     uint64_t offer = 0;  // 0 until the connection is granted an offer.
     std::unique_ptr<Session> session;
-    std::shared_ptr<const Batches> batches;
+    std::shared_ptr<const Batches> batches;  // Null once they have all been sent.
     size_t batches_sent = 0;
     bool is_handed_over = false;
     std::shared_ptr<Resource> copy;  // The listener's Socket, until "open" has been reported.
@@ -92,9 +96,11 @@ class KeyService : public Resource {
   void Run();
   void AddToEpoll(int fd, uint64_t id);
   void HandleReadable(uint64_t id);
-  void Accept(bool is_tcp);
+  // Returns null unless the id is that of a listening socket.
+  const Fd* ListeningSocket(uint64_t id) const;
+  void Accept(const Fd& socket);
   bool EvictUnauthenticated();
-  void RefuseWhenOutOfFds(bool is_tcp);
+  void RefuseWhenOutOfFds(const Fd& socket);
   void Serve(uint64_t id);
   std::optional<wire::Kind> Grant(uint64_t id, Connection& connection, const Bytes& request);
   std::optional<wire::Kind> GrantLocal(const OfferSpec& spec, Connection& connection) const;
@@ -117,6 +123,7 @@ class KeyService : public Resource {
 
   std::mutex mutex_;
   Fd tcp_socket_;
+  std::map<uint64_t, Fd> added_sockets_;
   size_t sessions_ = 0, max_sessions_ = 0;
   uint64_t last_id_;
   Clock::time_point last_grant_, spin_until_;

@@ -13,10 +13,10 @@ constexpr std::chrono::seconds kCloseTimeout(1);
 }  // namespace
 
 Server::Server(std::shared_ptr<const Settings> settings, int socket, Bytes grant,
-               ExposedRegion region)
+               std::shared_ptr<const ExposedRegions> regions)
     : Link(std::move(settings)),
       grant_(std::move(grant)),
-      region_(std::move(region)),
+      regions_(std::move(regions)),
       ended_(CheckSystem("eventfd", eventfd(0, EFD_CLOEXEC))) {
   socket_ = socket;
   Start();
@@ -27,17 +27,24 @@ void Server::Run() {
   SendFrame(wire::Encode(wire::Kind::kGrant, grant_));
   WireUp(false);
   while (!is_stopping_) {
-    if (ProgressOrSleep(gpu_counters_ ? gpu_counters_->next_poll() : Clock::time_point::max())) {
+    if (ProgressOrSleep(NextPoll())) {
       std::unique_lock lock(reached_mutex_);
       const auto reached = std::exchange(reached_, {});
       lock.unlock();
       CompleteWaiters(reached);
     }
-    if (gpu_counters_ && !waiters_.empty() && Clock::now() >= gpu_counters_->next_poll()) {
-      CompleteWaiters(gpu_counters_->Poll());
+    for (auto& [region, counters] : gpu_counters_) {
+      if (!waiters_.empty() && Clock::now() >= counters.next_poll())
+        CompleteWaiters(counters.Poll());
     }
   }
   SendFarewell();
+}
+
+Clock::time_point Server::NextPoll() const {
+  auto next = Clock::time_point::max();
+  for (const auto& [region, counters] : gpu_counters_) next = std::min(next, counters.next_poll());
+  return next;
 }
 
 // Delivers the replies to completed requests before closing. An owner often releases its memory in
@@ -47,7 +54,7 @@ void Server::SendFarewell() {
   const auto limit = Clock::now() + kCloseTimeout;
   for (const auto& [id, waiter] : std::exchange(waiters_, {})) {
     ReplyOnFailure(id, [&, id = id, &waiter = waiter] {
-      const uint64_t value = region_.accessor->LoadCounter(waiter.address);
+      const uint64_t value = waiter.region->accessor->LoadCounter(waiter.address);
       value >= waiter.at_least ? SendReply(id, Outcome::kDone, value) : void(--requests_);
     });
   }
@@ -58,7 +65,7 @@ void Server::SendFarewell() {
 
 void Server::Ended(Value) {
   waiters_.clear();
-  gpu_counters_.reset();
+  gpu_counters_.clear();
   has_ended_ = true;
   eventfd_write(ended_.get(), 1);
 }
@@ -77,24 +84,27 @@ void Server::Handle(Message& message) {
   }
   Ranges ranges(request.count);
   std::memcpy(ranges.data(), message.header + sizeof request, request.count * sizeof(Range));
-  const Outcome outcome = Validate(request.verb, ranges, message.size);
+  const auto& [offset, region] = *std::prev(regions_->upper_bound(ranges[0].address));
+  const Outcome outcome = Validate(request.verb, offset, region, ranges, message.size);
   if (outcome != Outcome::kDone) return SendReply(request.id, outcome);
-  ReplyOnFailure(request.id, [&] { Execute(request, std::move(ranges), message); });
+  ReplyOnFailure(request.id,
+                 [&, &region = region] { Execute(request, region, std::move(ranges), message); });
 }
 
-Outcome Server::Validate(Verb verb, Ranges& ranges, size_t data_size) const {
+Outcome Server::Validate(Verb verb, uint64_t region_offset, const ExposedRegion& region,
+                         Ranges& ranges, size_t data_size) {
   const bool is_counter = verb == Verb::kRead || verb == Verb::kAdd || verb == Verb::kWatch;
   if (is_counter ? ranges.size() != 1 : verb != Verb::kPut && verb != Verb::kGet) {
     return Outcome::kMalformed;
   }
-  if ((verb == Verb::kPut || verb == Verb::kAdd) && !region_.is_writable) return Outcome::kReadOnly;
+  if ((verb == Verb::kPut || verb == Verb::kAdd) && !region.is_writable) return Outcome::kReadOnly;
 
-  const auto [start, region_size] = region_.range;
+  const auto [start, region_size] = region.range;
   for (Range& range : ranges) {
     const uint64_t size = is_counter ? sizeof(uint64_t) : range.size;
-    if (range.address > region_size || size > region_size - range.address)
-      return Outcome::kOutOfRange;
-    range.address += start;
+    const uint64_t offset = range.address - region_offset;  // An earlier range wraps, and fails.
+    if (offset > region_size || size > region_size - offset) return Outcome::kOutOfRange;
+    range.address = start + offset;
   }
   if (is_counter) return ranges[0].address % 8 ? Outcome::kMalformed : Outcome::kDone;
   const size_t total = SizeOf(ranges);
@@ -102,13 +112,14 @@ Outcome Server::Validate(Verb verb, Ranges& ranges, size_t data_size) const {
   return fits ? Outcome::kDone : Outcome::kMalformed;
 }
 
-void Server::Execute(const Request& request, Ranges ranges, Message& message) {
+void Server::Execute(const Request& request, const ExposedRegion& region, Ranges ranges,
+                     Message& message) {
   const uint64_t id = request.id;
   const auto [address, operand] = ranges[0];
-  MemoryAccessor& accessor = *region_.accessor;
+  MemoryAccessor& accessor = *region.accessor;
   switch (request.verb) {
     case Verb::kPut:
-      return ReceiveInto(message, region_.accessor, std::move(ranges),
+      return ReceiveInto(message, region.accessor, std::move(ranges),
                          [this, id](const Failure* failure) {
                            failure ? SendReply(id, Outcome::kFailed, 0, failure->message)
                                    : SendReply(id, Outcome::kDone);
@@ -119,27 +130,27 @@ void Server::Execute(const Request& request, Ranges ranges, Message& message) {
       return;
     case Verb::kAdd:
       accessor.AddToCounter(address, operand);
-      if (region_.doorbell) HostCounter(region_.doorbell).Add(1);
+      if (region.doorbell) HostCounter(region.doorbell).Add(1);
       return SendReply(id, Outcome::kDone);
     case Verb::kWatch:
-      return StartWaiter(id, address, operand);
+      return StartWaiter(id, region, address, operand);
     default:
       return SendReply(id, Outcome::kDone, accessor.LoadCounter(address));
   }
 }
 
-void Server::StartWaiter(uint64_t id, uint64_t address, uint64_t at_least) {
-  const uint64_t rings = region_.doorbell ? HostCounter(region_.doorbell).Load() : 0;
-  const uint64_t value = region_.accessor->LoadCounter(address);
+void Server::StartWaiter(uint64_t id, const ExposedRegion& region, uint64_t address,
+                         uint64_t at_least) {
+  const uint64_t rings = region.doorbell ? HostCounter(region.doorbell).Load() : 0;
+  const uint64_t value = region.accessor->LoadCounter(address);
   if (value >= at_least) return SendReply(id, Outcome::kDone, value);
   if (waiters_.count(id)) return SendReply(id, Outcome::kMalformed);
 
   std::unique_ptr<CounterWatch> watch;
-  if (region_.doorbell) {
-    if (!gpu_counters_) {
-      gpu_counters_.emplace(*region_.accessor, HostCounter(region_.doorbell), [this] { Wake(); });
-    }
-    gpu_counters_->Add({id, address, at_least}, rings);
+  if (region.doorbell) {
+    const auto [counters, is_new] = gpu_counters_.try_emplace(
+        &region, *region.accessor, HostCounter(region.doorbell), [this] { Wake(); });
+    counters->second.Add({id, address, at_least}, rings);
   } else {
     watch = std::make_unique<CounterWatch>(HostCounter(address), at_least, [this, id](Value seen) {
       std::lock_guard lock(reached_mutex_);
@@ -147,7 +158,7 @@ void Server::StartWaiter(uint64_t id, uint64_t address, uint64_t at_least) {
       Wake();
     });
   }
-  waiters_[id] = {address, at_least, std::move(watch)};
+  waiters_[id] = {&region, address, at_least, std::move(watch)};
 }
 
 void Server::CompleteWaiters(const PolledCounters::Outcomes& outcomes) {
@@ -165,9 +176,11 @@ void Server::CompleteWaiters(const PolledCounters::Outcomes& outcomes) {
 void Server::EndWaiter(uint64_t id) {
   const auto node = waiters_.extract(id);
   if (!node) return;
-  if (gpu_counters_) gpu_counters_->Remove({id, node.mapped().address, node.mapped().at_least});
+  const Waiter& waiter = node.mapped();
+  if (waiter.region->doorbell)
+    gpu_counters_.at(waiter.region).Remove({id, waiter.address, waiter.at_least});
   ReplyOnFailure(id, [&] {
-    SendReply(id, Outcome::kDone, region_.accessor->LoadCounter(node.mapped().address));
+    SendReply(id, Outcome::kDone, waiter.region->accessor->LoadCounter(waiter.address));
   });
 }
 

@@ -11,7 +11,7 @@
 
 namespace memlane::ucx {
 
-// The memory that one key exposes, and the access that an importer has to it.
+// Memory that a key exposes, and the access that an importer has to it.
 struct ExposedRegion {
   std::shared_ptr<MemoryAccessor> accessor;
   Range range;
@@ -19,10 +19,15 @@ struct ExposedRegion {
   uint64_t doorbell;  // A host counter that is incremented after each add, or 0 for host memory.
 };
 
-// The owner's end of a link. It validates each request against the exposed region, and executes it.
+// A key's regions, by the offset at which each starts. They lie end to end, from offset 0.
+using ExposedRegions = std::map<uint64_t, ExposedRegion>;
+
+// The owner's end of a link. It validates each request against the exposed regions, and executes
+// it.
 class Server : public Session, private Link {
  public:
-  Server(std::shared_ptr<const Settings> settings, int socket, Bytes grant, ExposedRegion region);
+  Server(std::shared_ptr<const Settings> settings, int socket, Bytes grant,
+         std::shared_ptr<const ExposedRegions> regions);
   ~Server() override { Join(); }
 
   bool has_ended() const override { return has_ended_; }
@@ -31,6 +36,7 @@ class Server : public Session, private Link {
 
  private:
   struct Waiter {
+    const ExposedRegion* region;
     uint64_t address, at_least;
     std::unique_ptr<CounterWatch> watch;  // Null for GPU memory.
   };
@@ -40,10 +46,14 @@ class Server : public Session, private Link {
   void Ended(Value reason) override;
 
   void SendFarewell();
-  // Validates a request and converts its offsets to addresses. Returns kDone if it is valid.
-  Outcome Validate(Verb verb, Ranges& ranges, size_t data_size) const;
-  void Execute(const Request& request, Ranges ranges, Message& message);
-  void StartWaiter(uint64_t id, uint64_t address, uint64_t at_least);
+  // Validates a request to the region at `region_offset`, and converts its offsets to addresses.
+  // Returns kDone if it is valid.
+  static Outcome Validate(Verb verb, uint64_t region_offset, const ExposedRegion& region,
+                          Ranges& ranges, size_t data_size);
+  void Execute(const Request& request, const ExposedRegion& region, Ranges ranges,
+               Message& message);
+  void StartWaiter(uint64_t id, const ExposedRegion& region, uint64_t address, uint64_t at_least);
+  Clock::time_point NextPoll() const;
   void CompleteWaiters(const PolledCounters::Outcomes& outcomes);
   // Replies with the counter's current value, even if it is below the one awaited.
   void EndWaiter(uint64_t id);
@@ -52,30 +62,45 @@ class Server : public Session, private Link {
   void ReplyOnFailure(uint64_t id, const std::function<void()>& action);
 
   const Bytes grant_;
-  const ExposedRegion region_;
+  const std::shared_ptr<const ExposedRegions> regions_;
   const Fd ended_;
   std::atomic<bool> has_ended_{false};
   uint64_t requests_ = 0, replies_ = 0;
   bool is_closing_ = false;
   std::map<uint64_t, Waiter> waiters_;
-  std::optional<PolledCounters> gpu_counters_;
+  std::map<const ExposedRegion*, PolledCounters> gpu_counters_;
   std::mutex reached_mutex_;
   PolledCounters::Outcomes reached_;
 };
 
 class UcxExposure : public Exposure {
  public:
-  UcxExposure(std::shared_ptr<const Settings> settings, Bytes grant, ExposedRegion region)
-      : settings_(std::move(settings)), grant_(std::move(grant)), region_(std::move(region)) {}
+  UcxExposure(std::shared_ptr<const Settings> settings, Bytes grant, ExposedRegions regions)
+      : settings_(std::move(settings)),
+        grant_(std::move(grant)),
+        regions_(std::make_shared<ExposedRegions>(std::move(regions))) {}
 
   std::unique_ptr<Session> Serve(int socket) const override {
-    return std::make_unique<Server>(settings_, socket, grant_, region_);
+    return std::make_unique<Server>(settings_, socket, grant_, regions_);
+  }
+
+  // Has this one's grant, and its regions followed by those of the others.
+  std::shared_ptr<UcxExposure> FollowedBy(
+      const std::vector<std::shared_ptr<UcxExposure>>& others) const {
+    ExposedRegions joined = *regions_;
+    for (const auto& other : others) {
+      for (const auto& [offset, region] : *other->regions_) {
+        const auto& [last_offset, last] = *joined.rbegin();
+        joined[last_offset + last.range.size] = region;
+      }
+    }
+    return std::make_shared<UcxExposure>(settings_, grant_, std::move(joined));
   }
 
  private:
   const std::shared_ptr<const Settings> settings_;
   const Bytes grant_;
-  const ExposedRegion region_;
+  const std::shared_ptr<const ExposedRegions> regions_;
 };
 
 }  // namespace memlane::ucx
