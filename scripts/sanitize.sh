@@ -20,12 +20,13 @@ address)
   # programs and compilers, or repeat the same native calls from other TypeScript.
   quick_suite=(
     '{native,packages/transport}/test/**/*.test.js'
-    packages/protocol/test/{bad-input,channel,copy,counter,mem-list,notify,put-get,release,tensor-routes}.test.js
+    packages/protocol/test/{bad-input,channel,copy,counter,mem-list,notify,put-get,release,tensor-routes,tensor-set}.test.js
     'tests/{domains,fuzz,sharing}/*.test.js'
     tests/guarantees/{buffers,collector,driver-failures,exhaustion,exit}.test.js
     tests/guarantees/{failed-releases,in-flight,key-service,workers}.test.js
     tests/cuda/{allocation,enqueue-wait,fabric,ipc-handles,launch,modules,streams,strided,wrap,wrap-sharing}.test.js
-    tests/network/{domain,guards,transfers}.test.js
+    tests/network/{domain,guards,tensor-sets,transfers}.test.js
+    tests/tensor-sets/loading.test.js
     tests/ze/level-zero.test.js
   )
   ;;
@@ -38,10 +39,11 @@ thread)
   quick_suite=(
     'native/test/**/*.test.js'
     tests/guarantees/{exit,in-flight,key-service,workers}.test.js
-    tests/network/{lifetime,transfers}.test.js
+    tests/network/{lifetime,tensor-sets,transfers}.test.js
     tests/cuda/{strided,wrap-sharing}.test.js
     tests/fuzz/key-service.test.js
-    packages/protocol/test/channel.test.js
+    packages/protocol/test/{channel,tensor-set}.test.js
+    packages/cli/test/share-tensors.test.js
     tests/ze/level-zero.test.js
   )
   suite=("${quick_suite[@]}" tests/guarantees/{kill,soak}.test.js)

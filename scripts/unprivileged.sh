@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# Runs the sharing, channel and Python tests of a built checkout as a user with no privileges: as nobody if
-# this is root, or else as this user.
+# Runs the sharing, channel, tensor set and Python tests of a built checkout as a user with no
+# privileges: as nobody if this is root, or else as this user.
 #
 #   scripts/unprivileged.sh [mocha arguments]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/scratch.sh
 
-suite=('tests/{python,sharing}/**/*.test.js' tests/guarantees/{containers,key-service}.test.js tests/channels/delivery.test.js)
+suite=('tests/{python,sharing}/**/*.test.js' tests/guarantees/{containers,key-service}.test.js tests/channels/delivery.test.js
+  tests/tensor-sets/{names,sharing}.test.js)
 python=$(scripts/python-tools.sh)
 
 if [ $EUID = 0 ]; then

@@ -24,7 +24,6 @@ export {
   type SendOptions,
 } from './channels/channel.js';
 export type { ChannelStats, Delivery } from './channels/dispatcher.js';
-export type { Json } from './channels/header.js';
 export { Inbox, type OpenChannelOptions } from './channels/inbox.js';
 export { Message, type ReplyOptions } from './channels/message.js';
 export { Reply, Slot, type ReleaseOptions } from './channels/payload.js';
@@ -32,6 +31,7 @@ export type { SignalOptions } from './channels/progress.js';
 export { Context, createContext } from './context/context.js';
 export type { ContextOptions } from './context/context-state.js';
 export type { Stats } from './context/stats.js';
+export type { Json, JsonObject } from './json.js';
 export { Kernel, type Dimensions, type LaunchOptions } from './kernels/kernel.js';
 export { includeDir, Module, type CompileOptions, type DeviceOptions } from './kernels/module.js';
 export type { KernelArgument, ParameterType } from './kernels/parameters.js';
@@ -44,6 +44,9 @@ export { Memory } from './memory/memory.js';
 export { Region } from './memory/region.js';
 export type { WrapOptions } from './memory/sources.js';
 export type { WaitOptions } from './memory/waits.js';
+export { Publication } from './names/names.js';
+export type { LoadTensorsOptions } from './safetensors/load.js';
+export { TensorSet, type NamedTensors, type TensorSetOptions } from './tensor-sets/tensor-set.js';
 export type { ArrayOf, DType } from './tensors/dtypes.js';
 export type { TensorOptions } from './tensors/geometry.js';
 export { stackBlocks } from './tensors/stack-blocks.js';

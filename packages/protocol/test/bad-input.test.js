@@ -1,5 +1,8 @@
+import { randomUUID } from 'node:crypto';
 import { createContext } from '@memlane/protocol';
 import { expect } from 'chai';
+import { scratchFolder } from '../../../tests/python/support/scratch.js';
+import { encode, write } from '../../../tests/tensor-sets/support/safetensors.js';
 import { expectRejection, expectThrow, kinds, owned, testContext } from './support/index.js';
 
 const notObjects = [null, 7, 7n, 'text', true, Symbol('s'), []];
@@ -35,6 +38,7 @@ function callsOn(context) {
   const memory = context.allocate(64, kinds.host);
   const counter = memory.counter(0);
   const key = memory.share();
+  const name = [context.publish(randomUUID(), key).name, bad.string];
   const listCall = {
     rejects: true,
     on: context,
@@ -66,6 +70,25 @@ function callsOn(context) {
       on: context,
       args: { key: [key, bad.string] },
       options: { device: bad.other, signal: bad.other },
+    },
+    openTensors: {
+      rejects: true,
+      on: context,
+      args: { key: [context.createTensorSet({}).share(), bad.string] },
+      options: { device: bad.other, signal: bad.other },
+    },
+    loadTensors: {
+      rejects: true,
+      on: context,
+      args: { path: [write(scratchFolder(), 'empty', encode([])), bad.string] },
+      options: { type: bad.other, device: bad.other, signal: bad.other, onProgress: bad.function },
+    },
+    publish: { on: context, args: { name, key: [key, bad.string] } },
+    lookup: {
+      rejects: true,
+      on: context,
+      args: { name },
+      options: waitOptions,
     },
     copy: {
       rejects: true,
@@ -109,7 +132,9 @@ function callsOn(context) {
 
 describe('bad input is INVALID_PARAM, and is named in the message', () => {
   const names = `allocate wrap detect freeBytes open copy createLocalMemList createRemoteMemList
-    put get region blocks at counter share revoke add wait waitSync`.split(/\s+/);
+    put get region blocks at counter share revoke add wait waitSync openTensors loadTensors publish lookup`.split(
+    /\s+/,
+  );
 
   for (const name of names) {
     it(`by ${name}`, async () => {

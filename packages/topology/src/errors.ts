@@ -14,6 +14,7 @@ export const errorCodes = Object.freeze([
   'TIMED_OUT',
   'LIMIT',
   'DRIVER',
+  'NAME_TAKEN',
 ] as const);
 
 /** The kind of failure. Branch on this code; the message is only for people to read. */

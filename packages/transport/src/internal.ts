@@ -2,10 +2,19 @@
 export { checkNotAborted, onAbort, unlessAborted } from './base/abort.js';
 export { withErrorMapping } from './base/addon.js';
 export { releaseForgotten, trackExternalMemory } from './base/external-memory.js';
+export { readSegments } from './base/file-reads.js';
 export { maySpin, startPolling, yieldIfDue } from './base/polling.js';
-export { allCompleted, asPromise, Deferred } from './base/promises.js';
+export {
+  allCompleted,
+  asPromise,
+  Deferred,
+  inParallel,
+  repeatInParallel,
+  Semaphore,
+} from './base/promises.js';
 export { Queue, type Place } from './base/queue.js';
-export { whileUsing } from './base/resource.js';
+export { releaseAll, releaseOnRejection, whileUsing } from './base/resource.js';
+export { roundUp, Segments } from './base/segments.js';
 export { maxTimerDelay, startTimeout } from './base/timeout.js';
 export {
   clearTimeout,
@@ -26,10 +35,14 @@ export type { ChannelSocket } from './keys/channel-socket.js';
 export { KeyService, maxConnections } from './keys/key-service.js';
 export { Lease, type LeaseConfig } from './keys/lease.js';
 export { checkListen, type ListenOptions } from './keys/listening.js';
-export type { Grant } from './keys/messages.js';
+export { malformedGrant, type Grant } from './keys/messages.js';
 export type { Importer, Offer, OfferOptions } from './keys/offer.js';
+export { openSetKey, type OpenedSet } from './keys/members.js';
 export { openChannelKey, openKey, type Opener } from './keys/open-key.js';
 export { decodeTicket, encodeTicket, mayBeHere } from './keys/ticket.js';
+export { checkName } from './names/address.js';
+export { nextKey } from './names/lookup.js';
+export { NameTable } from './names/name-table.js';
 export { BuiltInDomains } from './open-domains.js';
 export { Layout } from './strided/layout.js';
 export { pairsOfCopy } from './strided/pairs-of-copy.js';

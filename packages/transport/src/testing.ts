@@ -23,5 +23,6 @@ export {
   startOfGrant,
 } from './keys/messages.js';
 export { localIds, maxSocketDirBytes, socketAddress } from './keys/ticket.js';
+export { addressOf as nameAddress } from './names/address.js';
 export { checkNoSelfOverlap, partsOverlap } from './strided/overlap.js';
 export { thresholds } from './thresholds.js';

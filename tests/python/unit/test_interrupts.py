@@ -50,3 +50,18 @@ class Interrupts(TestCase):
                 raise
 
         self.assert_no_leak(action)
+
+    def test_opening_a_tensor_set(self):
+        with memlane.share_tensors({"w": self.memory}) as shared:
+            key = shared.key
+            self.assertGreater(interrupt_everywhere(lambda: memlane.open_tensors(key)["w"]), 20)
+            gc.collect()
+            shared.revoke(15)
+        self.eventually(lambda: resources() == self.before)
+
+    def test_looking_up_a_name(self):
+        name = os.urandom(8).hex()
+        with memlane.publish(name, self.shared.key):
+            self.assertGreater(interrupt_everywhere(lambda: memlane.lookup(name)), 20)
+        gc.collect()
+        self.eventually(lambda: resources() == self.before)

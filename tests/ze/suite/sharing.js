@@ -2,11 +2,18 @@ import { openDomains } from '@memlane/transport';
 import { expect } from 'chai';
 import { lastingPeer } from '../../domains/lasting-peer.js';
 import { expectPattern, readIn, shareIn } from '../../guarantees/support/peers.js';
+import { scratchFolder } from '../../python/support/scratch.js';
 import { pattern, readBytes } from '../../support/bytes.js';
 import { owned, testContext } from '../../support/cleanup.js';
-import { eventually, expectRejection, expectThrow } from '../../support/expectations.js';
+import {
+  eventually,
+  expectBytes,
+  expectRejection,
+  expectThrow,
+} from '../../support/expectations.js';
 import { Peer } from '../../support/peer.js';
 import { liveCounts } from '../../stand-ins/ze/control.js';
+import { encode, stored, write } from '../../tensor-sets/support/safetensors.js';
 import { countCalls, device, filled, foreignMemory, gpusOf, handles } from '../support/index.js';
 
 describe('keys of Level Zero memory', () => {
@@ -24,6 +31,17 @@ describe('keys of Level Zero memory', () => {
       expectPattern(await owner.run((it) => it.readBytes(it.context, it.mine)), 'yours');
       await owner.kill();
       expectPattern(await readBytes(context, memory), 'yours');
+    });
+
+    it(`open a checkpoint that was loaded into ${type} memory`, async () => {
+      const tensors = [stored('a', 'F32', [3, 5]), stored('b', 'U8', [3 << 20])];
+      const path = write(scratchFolder(), 'model', encode(tensors));
+      const key = (await testContext().loadTensors(path, { type })).share();
+      const context = testContext();
+      const set = await context.openTensors(key);
+      expect(set.memories[0]).to.include({ type, transport: 'ze_ipc' });
+      for (const { name, bytes } of tensors)
+        expectBytes(await readBytes(context, set.get(name)), bytes);
     });
 
     it(`open just the wrapped part of another library's ${type} memory`, async () => {

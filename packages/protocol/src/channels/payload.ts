@@ -6,7 +6,7 @@ import { afterStream, deviceOfStream, streamHandle, type StreamLike } from '../k
 import type { Memory } from '../memory/memory.js';
 import { Region } from '../memory/region.js';
 import { fill } from './fill.js';
-import type { Json } from './header.js';
+import type { Json } from '../json.js';
 import { signalOf, type SignalOptions } from './progress.js';
 import type { IncomingRecord } from './ring.js';
 

@@ -1,6 +1,7 @@
 // A ring of records with one writer and one reader. `docs/wire-format.md` has the layout. The other
 // process can write anything here at any time, so each word is read once, and checked.
-import { maxHeaderBytes, type Json } from './header.js';
+import type { Json } from '../json.js';
+import { maxHeaderBytes } from './header.js';
 
 export const recordKinds = { message: 1, request: 2, reply: 3, decline: 4, release: 5, abort: 6 };
 

@@ -20,6 +20,7 @@ import {
   BuiltInDomains,
   checkListen,
   KeyService,
+  NameTable,
   type Component,
   type ListenOptions,
 } from '@memlane/transport/internal';
@@ -40,6 +41,7 @@ export interface ContextOptions extends Partial<Config> {
 export class ContextState extends Resource {
   readonly config: Config;
   readonly keys: KeyService;
+  readonly names: NameTable;
   readonly resources = new ResourceSet();
   /** The caller's own domains that `transports` selects. */
   readonly #own: readonly MemoryDomain[];
@@ -62,6 +64,7 @@ export class ContextState extends Resource {
     this.#own = own.filter(({ name }) => named?.includes(name) ?? true);
     this.#ownNames = new Set(own.map(({ name }) => name));
     this.keys = new KeyService(this.config.socketDir, this.config.spinTime);
+    this.names = new NameTable(this.keys, this.config.socketDir);
 
     this.defer(() => this.#builtIn?.release());
     this.defer(() => {

@@ -10,6 +10,7 @@ import type {
 import { asPromise } from '@memlane/transport/internal';
 import { Channel, type ChannelOptions } from '../channels/channel.js';
 import { openChannel, type Inbox, type OpenChannelOptions } from '../channels/inbox.js';
+import type { SignalOptions } from '../channels/progress.js';
 import {
   compile,
   loadModule,
@@ -29,6 +30,11 @@ import {
   wrap,
   type WrapOptions,
 } from '../memory/sources.js';
+import type { WaitOptions } from '../memory/waits.js';
+import { lookup, Publication, watch } from '../names/names.js';
+import { loadTensors, type LoadTensorsOptions } from '../safetensors/load.js';
+import { createTensorSet, openTensors } from '../tensor-sets/sources.js';
+import type { NamedTensors, TensorSet, TensorSetOptions } from '../tensor-sets/tensor-set.js';
 import { MemList, type MemListItem } from '../transfers/mem-list.js';
 import {
   copy,
@@ -144,6 +150,36 @@ export class Context extends ResourceHandle {
   /** Joins a channel on this machine as a receiver. */
   openChannel(key: string, options?: OpenChannelOptions): Promise<Inbox> {
     return openChannel(this, key, options);
+  }
+
+  /** Groups named tensors, so that one key shares them all. The set keeps their memory alive. */
+  createTensorSet(tensors: NamedTensors, options?: TensorSetOptions): TensorSet {
+    return createTensorSet(this, tensors, options);
+  }
+
+  /** Opens the key of a tensor set, from this machine or from another whose context listens. */
+  openTensors(key: string, options?: OpenOptions): Promise<TensorSet> {
+    return openTensors(this, key, options);
+  }
+
+  /** Loads a safetensors file, an index of shards, or a folder with either, into new memory. */
+  loadTensors(path: string | URL, options?: LoadTensorsOptions): Promise<TensorSet> {
+    return loadTensors(this, path, options);
+  }
+
+  /** Lets this user's processes find the key by name. Publishing the name again replaces the key. */
+  publish(name: string, key: string): Publication {
+    return new Publication(this.live(), name, key);
+  }
+
+  /** Resolves to the key that is published under a name, once there is one. */
+  async lookup(name: string, options?: WaitOptions): Promise<string> {
+    return lookup(this.live(), name, options);
+  }
+
+  /** Yields the key under a name and then each later one, across restarts of the publisher. */
+  watch(name: string, options?: SignalOptions): AsyncGenerator<string, void, undefined> {
+    return watch(this, name, options);
   }
 
   createStream(options: DeviceOptions = {}): Stream {

@@ -1,5 +1,5 @@
 import type { Completion, Resource } from '@memlane/transport';
-import { allCompleted } from '@memlane/transport/internal';
+import { releaseAll } from '@memlane/transport/internal';
 
 /** The live resources that one context has created. */
 export class ResourceSet {
@@ -18,8 +18,6 @@ export class ResourceSet {
   }
 
   releaseAll(): Completion {
-    const resources = [...this.#resources];
-    for (const resource of resources) resource.release();
-    return allCompleted(resources.map((resource) => resource.released));
+    return releaseAll([...this.#resources]);
   }
 }

@@ -37,6 +37,6 @@ export function takeStats({ resources, keys }: ContextState): Stats {
     memLists: lists.length,
     memListBytes: bytesOf(lists),
     importers: sum(importers),
-    importerBytes: sum(offers.map(({ mapping }, i) => importers[i] * mapping.byteLength)),
+    importerBytes: sum(offers.map(({ byteLength }, i) => importers[i] * byteLength)),
   };
 }

@@ -14,9 +14,12 @@ export const maxKeyLength = 4096;
 const keyKinds = {
   memory: { letter: '', call: 'open' },
   channel: { letter: 'c', call: 'openChannel' },
+  'tensor set': { letter: 't', call: 'openTensors' },
 };
 
 export type KeyKind = keyof typeof keyKinds;
+
+const kindNames = Object.keys(keyKinds) as KeyKind[];
 
 const prefixOf = (kind: KeyKind): string => `ml${keyKinds[kind].letter}${version}_`;
 
@@ -34,20 +37,25 @@ function invalid(problem: string, cure = 'pass it exactly as share() returned it
 }
 
 /** Accepts whitespace, a line ending, a byte-order mark or quotes around the key. */
-export function parseKey(key: string, kind: KeyKind = 'memory'): Ticket {
+export const parseKey = (key: string, kind: KeyKind = 'memory'): Ticket => parse(key, kind).ticket;
+
+/** Checks a key of any kind, and returns it as `share` did. */
+export const cleanKey = (key: string): string => parse(key).text;
+
+function parse(key: string, kind?: KeyKind): { ticket: Ticket; text: string } {
   if (checkString('key', key).length > maxKeyLength) {
     const message = `A key has at most ${maxKeyLength} characters, not ${key.length}; pass only what share() returned`;
     throw new MemlaneError('LIMIT', message);
   }
   const text = unquote(key);
   if (text === '') throw invalid('is empty');
-  const parts = /^ml(c?)(\d{1,6})_(.*)$/s.exec(text);
-  const prefix = prefixOf(kind);
+  const parts = /^ml([ct]?)(\d{1,6})_(.*)$/s.exec(text);
+  const prefix = prefixOf(kind ?? 'memory');
   if (!parts)
     throw invalid(prefix.startsWith(text) ? 'is cut short' : `does not start with "${prefix}"`);
   const [, letter, itsVersion, encoded] = parts;
-  const itsKind = letter === keyKinds.channel.letter ? 'channel' : 'memory';
-  if (itsKind !== kind)
+  const itsKind = kindNames.find((each) => keyKinds[each].letter === letter) ?? 'memory';
+  if (kind !== undefined && itsKind !== kind)
     throw invalid(`is a ${itsKind} key`, `pass it to ${keyKinds[itsKind].call}()`);
   if (Number(itsVersion) > version) {
     throw invalid(
@@ -64,7 +72,7 @@ export function parseKey(key: string, kind: KeyKind = 'memory'): Ticket {
   // Node's base64 decoder ignores the last character's spare bits, so compare text, not bytes.
   const expected = Buffer.concat([body, checksumOf(body)]).toString('base64url');
   if (itsVersion !== String(version) || expected !== encoded) throw invalid('has been altered');
-  return ticket;
+  return { ticket, text };
 }
 
 function unquote(text: string): string {

@@ -1,7 +1,7 @@
 // The importer's side of a key.
 import { checkBoolean, checkOptions, systemTopology, type SysDevice } from '@memlane/topology';
-import type { Opened } from '@memlane/transport';
-import { checkNotAborted, openKey } from '@memlane/transport/internal';
+import type { Mapping, Opened } from '@memlane/transport';
+import { checkNotAborted, openKey, releaseAll } from '@memlane/transport/internal';
 import type { ContextState } from '../context/context-state.js';
 import { parseKey } from './key-text.js';
 
@@ -26,17 +26,20 @@ export async function open<T>(
   adopt: (opened: Opened) => T,
 ): Promise<T> {
   const ticket = parseKey(key);
-  checkOptions('open', options, ['device', 'signal', 'strict']);
+  checkOpenOptions('open', options);
+  return adoptOpened(state, openKey(state, ticket, options), options.signal, adopt);
+}
+
+export function checkOpenOptions(call: string, options: OpenOptions): void {
+  checkOptions(call, options, ['device', 'signal', 'strict']);
   const { device, signal, strict } = options;
   if (strict !== undefined) checkBoolean('strict', strict);
   if (device !== undefined) systemTopology().checkDevice('device', device);
   checkNotAborted(signal);
-
-  return adoptOpened(state, openKey(state, ticket, options), signal, adopt);
 }
 
 /** Releases what was opened, unless `adopt` takes it. */
-export async function adoptOpened<O extends Opened, T>(
+export async function adoptOpened<O extends Opened & { readonly members?: readonly Mapping[] }, T>(
   state: ContextState,
   opening: Promise<O>,
   signal: AbortSignal | undefined,
@@ -49,8 +52,7 @@ export async function adoptOpened<O extends Opened, T>(
     state.checkNotReleased();
     return adopt(opened);
   } catch (error) {
-    opened?.mapping.release();
-    await opened?.mapping.released;
+    if (opened) await releaseAll([...(opened.members ?? []), opened.mapping]);
     state.checkNotReleased();
     throw error;
   }

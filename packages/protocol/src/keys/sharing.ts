@@ -6,10 +6,16 @@ import {
   checkOptions,
   MemlaneError,
 } from '@memlane/topology';
-import { opsOf, type Access, type Mapping, type MemoryDomain } from '@memlane/transport';
-import type { Importer } from '@memlane/transport/internal';
+import {
+  opsOf,
+  type Access,
+  type Mapping,
+  type MemoryDomain,
+  type Ticket,
+} from '@memlane/transport';
+import type { Importer, OfferOptions } from '@memlane/transport/internal';
 import type { ContextState } from '../context/context-state.js';
-import { formatKey, parseKey } from './key-text.js';
+import { formatKey } from './key-text.js';
 
 export interface ShareOptions {
   /** `'read'` guards against mistakes, not against a hostile holder. The default is `'read-write'`. */
@@ -22,27 +28,31 @@ export interface ShareOptions {
   readonly onClose?: ((importer: Importer) => void) | undefined;
 }
 
-export function share(state: ContextState, mapping: Mapping, options: ShareOptions = {}): string {
+export function share(state: ContextState, mapping: Mapping, options?: ShareOptions): string {
+  const checked = checkSharing([mapping], options);
+  return formatKey(state.keys.offer(sharerOf(state, mapping), mapping, checked).ticket);
+}
+
+/** Checks the options, and that this process may share the mappings with them. */
+export function checkSharing(
+  mappings: readonly Mapping[],
+  options: ShareOptions = {},
+): OfferOptions {
   checkOptions('share', options, ['access', 'anyUser', 'onOpen', 'onClose']);
-  const { access = mapping.access, anyUser = false, onOpen, onClose } = options;
+  const isWritable = mappings.every((mapping) => mapping.access === 'read-write');
+  const { access = isWritable ? 'read-write' : 'read', anyUser = false, onOpen, onClose } = options;
   checkChoice('access', access, ['read-write', 'read']);
   checkBoolean('anyUser', anyUser);
   if (onOpen !== undefined) checkFunction('onOpen', onOpen);
   if (onClose !== undefined) checkFunction('onClose', onClose);
-  if (mapping.origin === 'opened') {
+  if (mappings.some(({ origin }) => origin === 'opened')) {
     throw new MemlaneError(
       'UNSUPPORTED',
       "Only the memory's owner makes keys; pass on the key that opened it",
     );
   }
-  if (access === 'read-write') mapping.checkWritable();
-  const offer = state.keys.offer(sharerOf(state, mapping), mapping, {
-    access,
-    anyUser,
-    onOpen,
-    onClose,
-  });
-  return formatKey(offer.ticket);
+  if (access === 'read-write') for (const mapping of mappings) mapping.checkWritable();
+  return { access, anyUser, onOpen, onClose };
 }
 
 /** Prefers a domain that shares on this machine, since its keys also open across the network. */
@@ -65,10 +75,14 @@ export function sharerOf(state: ContextState, { domain, type }: Mapping): Memory
   throw new MemlaneError('UNSUPPORTED', `No domain of this context shares "${type}" memory${cure}`);
 }
 
-export async function revoke({ keys }: ContextState, mapping: Mapping, key: string): Promise<void> {
-  const ticket = parseKey(key);
+/** @param mappings Those that the key may have been made for. */
+export async function revoke(
+  { keys }: ContextState,
+  mappings: readonly Mapping[],
+  ticket: Ticket,
+): Promise<void> {
   const offer = keys.find(ticket);
-  if (offer ? offer.mapping !== mapping : !keys.made(ticket)) {
+  if (offer ? !mappings.includes(offer.mapping) : !keys.made(ticket)) {
     throw new MemlaneError(
       'INVALID_PARAM',
       'This key belongs to other memory; revoke it where it was shared',

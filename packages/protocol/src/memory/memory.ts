@@ -3,6 +3,7 @@ import { checkSize, type MemoryType, type SysDevice } from '@memlane/topology';
 import type { Access, Extent, Mapping, Opened, RawHandle } from '@memlane/transport';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
+import { parseKey } from '../keys/key-text.js';
 import { revoke, share, type ShareOptions } from '../keys/sharing.js';
 import { describedTensor } from '../tensors/description.js';
 import type { DType } from '../tensors/dtypes.js';
@@ -39,7 +40,7 @@ export class Memory extends ResourceHandle {
     );
     this.#context = context;
     this.#extent = { mapping, offset: 0, byteLength: mapping.byteLength };
-    this.#owner = new Owner(opened?.tenancy);
+    this.#owner = Owner.of(opened?.tenancy);
     this.#description = opened?.tensor;
     this.#isStrict = isStrict;
   }
@@ -167,7 +168,7 @@ export class Memory extends ResourceHandle {
 
   /** Stops the key from being opened again. Resolves when its importers have all released it. */
   async revoke(key: string): Promise<void> {
-    await revoke(this.#context.resource, this.live(), key);
+    await revoke(this.#context.resource, [this.live()], parseKey(key));
   }
 
   /** @internal */

@@ -7,13 +7,22 @@ export function peerGone(): MemlaneError {
   return new MemlaneError('PEER_GONE', message);
 }
 
+const owners = new WeakMap<OwnerConnection, Owner>();
+
 /** Tracks whether a memory's owner is gone. With no connection, the owner is this process. */
 export class Owner {
   readonly #connection: OwnerConnection | undefined;
   #listeners: Set<() => void> | undefined;
   #controller: AbortController | undefined;
 
-  constructor(connection: OwnerConnection | undefined) {
+  /** The allocations of a tensor set have one connection, and so one `Owner`. */
+  static of(connection: OwnerConnection | undefined): Owner {
+    const owner = (connection && owners.get(connection)) ?? new Owner(connection);
+    if (connection) owners.set(connection, owner);
+    return owner;
+  }
+
+  private constructor(connection: OwnerConnection | undefined) {
     this.#connection = connection;
     if (!connection) return;
     connection.onOwnerGone = () => {

@@ -73,6 +73,12 @@ export async function allocateAsync<T>(
   }
 }
 
+/** Throws what `allocate` would for these options, whatever the size. */
+export function checkPlacement(state: ContextState, options: AllocateOptions): void {
+  checkAllocateArguments('allocate', 1, options);
+  chooseAllocator(state, options);
+}
+
 function chooseAllocator(
   state: ContextState,
   { type, device, method }: AllocateOptions,

@@ -23,6 +23,13 @@ function checkWait(
   options?: WaitOptions,
 ): { timeout: number; signal?: AbortSignal } {
   checkUint64('atLeast', atLeast);
+  return checkWaitOptions(call, options);
+}
+
+export function checkWaitOptions(
+  call: string,
+  options?: WaitOptions,
+): { timeout: number; signal?: AbortSignal } {
   if (options === undefined) return noOptions;
   checkOptions(call, options, ['timeout', 'signal']);
   const { timeout = Infinity, signal } = options;

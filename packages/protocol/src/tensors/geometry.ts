@@ -6,6 +6,7 @@ import {
   invalidValue,
   MemlaneError,
 } from '@memlane/topology';
+import { Layout } from '@memlane/transport/internal';
 import { dtypeNames, dtypes, type DType } from './dtypes.js';
 
 export interface TensorOptions {
@@ -15,11 +16,20 @@ export interface TensorOptions {
   readonly strides?: readonly number[] | undefined;
 }
 
-export interface Geometry<D extends DType = DType> {
+export interface TensorLayout<D extends DType = DType> {
   readonly dtype: D;
-  readonly offset: number;
   readonly shape: readonly number[];
   readonly strides: readonly number[];
+}
+
+export interface Geometry<D extends DType = DType> extends TensorLayout<D> {
+  readonly offset: number;
+}
+
+/** A checked layout, and the bytes from its first element to the end of its last. */
+export interface Footprint {
+  readonly layout: TensorLayout;
+  readonly spanBytes: number;
 }
 
 /** As in NumPy and PyTorch. */
@@ -56,6 +66,28 @@ export function checkGeometry<D extends DType>(
     `A ${dtype} tensor of shape [${lengths.join(', ')}] and strides [${strides.join(', ')}] ` +
       `at offset ${offset} ends at byte ${end}, but its memory has ${room} bytes`,
   );
+}
+
+/** Checks a layout from a file or from another process. */
+export function checkFootprint(dtype: unknown, shape: unknown, strides?: unknown): Footprint {
+  const options = { strides } as TensorOptions;
+  const layout = checkGeometry(Number.MAX_SAFE_INTEGER, dtype as DType, shape as number[], options);
+  return { layout, spanBytes: byteLayoutOf(layout).spanBytes };
+}
+
+export function byteLayoutOf({ dtype, shape, strides }: TensorLayout): Layout {
+  const [itemBytes] = dtypes[dtype];
+  const axes = shape.map((count, axis) => ({ count, stride: strides[axis] * itemBytes }));
+  const layout = new Layout(itemBytes, axes);
+  checkWholeBytes(dtype, layout.pieceBytes);
+  for (const { stride } of layout.axes) checkWholeBytes(dtype, stride);
+  return layout;
+}
+
+export function checkWholeBytes(dtype: DType, bytes: number): number {
+  if (Number.isInteger(bytes)) return bytes;
+  const message = `${dtype} is packed, so each run of consecutive elements must start and end on a byte, and this view splits one`;
+  throw new MemlaneError('INVALID_PARAM', message);
 }
 
 /** An empty axis counts as 1, as it does in PyTorch's strides. */

@@ -1,12 +1,18 @@
 import { inspect } from 'node:util';
 import { checkSize, invalidValue, MemlaneError } from '@memlane/topology';
 import type { Resource } from '@memlane/transport';
-import { Layout, Stack } from '@memlane/transport/internal';
+import { Stack, type Layout } from '@memlane/transport/internal';
 import { Blocks } from '../memory/blocks.js';
 import type { Memory } from '../memory/memory.js';
 import type { View } from '../memory/region.js';
 import { dtypes, type ArrayOf, type DType } from './dtypes.js';
-import { checkGeometry, type Geometry, type TensorOptions } from './geometry.js';
+import {
+  byteLayoutOf,
+  checkGeometry,
+  checkWholeBytes,
+  type Geometry,
+  type TensorOptions,
+} from './geometry.js';
 
 /** Describes bytes of a `Memory`, and computes nothing. It is valid until the memory is released. */
 export class Tensor<D extends DType = DType> {
@@ -30,18 +36,12 @@ export class Tensor<D extends DType = DType> {
   private constructor(memory: Memory, geometry: Geometry<D>, slot: Resource | undefined) {
     memory.live();
     slot?.checkNotReleased();
-    const [itemBytes] = dtypes[geometry.dtype];
-    const strides = Object.freeze(geometry.strides);
-    const axes = Object.freeze(geometry.shape).map((count, axis) => ({
-      count,
-      stride: strides[axis] * itemBytes,
-    }));
+    Object.freeze(geometry.shape);
+    Object.freeze(geometry.strides);
     this.#memory = memory;
     this.#slot = slot;
     this.#geometry = geometry;
-    this.#layout = new Layout(itemBytes, axes);
-    this.#checkWholeBytes(this.#layout.pieceBytes);
-    for (const { stride } of this.#layout.axes) this.#checkWholeBytes(stride);
+    this.#layout = byteLayoutOf(geometry);
   }
 
   get memory(): Memory {
@@ -158,13 +158,10 @@ export class Tensor<D extends DType = DType> {
   /** An empty tensor's offset stays where it is, which is inside the memory. */
   #offsetAt(axis: number, index: number): number {
     if (this.byteLength === 0) return this.offset;
-    return this.#checkWholeBytes(this.offset + index * this.strides[axis] * dtypes[this.dtype][0]);
-  }
-
-  #checkWholeBytes(bytes: number): number {
-    if (Number.isInteger(bytes)) return bytes;
-    const message = `${this.dtype} is packed, so each run of consecutive elements must start and end on a byte, and this view splits one`;
-    throw new MemlaneError('INVALID_PARAM', message);
+    return checkWholeBytes(
+      this.dtype,
+      this.offset + index * this.strides[axis] * dtypes[this.dtype][0],
+    );
   }
 
   #checkAxis(name: string, axis: number): number {

@@ -12,6 +12,10 @@ from ._counter import Counter
 from ._errors import ErrorCode, MemlaneError
 from ._keys.service import Importer
 from ._memory import Memory, allocate, open, open_async, share
+from ._names.lookup import lookup, lookup_async, watch, watch_async
+from ._names.publication import Publication, publish
+from ._sets.opening import TensorSet, open_tensors, open_tensors_async
+from ._sets.sharing import share_tensors
 from ._share import Share
 from ._transfers.calls import copy, get, put
 from ._transfers.mem_list import MemList, create_local_mem_list, create_remote_mem_list
@@ -31,10 +35,12 @@ __all__ = [
     "MemlaneError",
     "Memory",
     "Message",
+    "Publication",
     "Reply",
     "Share",
     "Signal",
     "Slot",
+    "TensorSet",
     "Transfer",
     "View",
     "allocate",
@@ -44,13 +50,21 @@ __all__ = [
     "create_local_mem_list",
     "create_remote_mem_list",
     "get",
+    "lookup",
+    "lookup_async",
     "open",
     "open_async",
     "open_channel",
     "open_channel_async",
+    "open_tensors",
+    "open_tensors_async",
+    "publish",
     "put",
     "share",
+    "share_tensors",
     "stack_blocks",
+    "watch",
+    "watch_async",
 ]
 
 

@@ -22,6 +22,7 @@ ErrorCode = Literal[
     "TIMED_OUT",
     "LIMIT",
     "DRIVER",
+    "NAME_TAKEN",
 ]
 
 

@@ -102,8 +102,10 @@ class ArrayHolder:
     def __init__(self, mapping: Mapping) -> None:
         self._mapping = mapping
         if mapping.lease and mapping.type == "host":
-            self._in_child = Cleanup()
-            mapping.lease.fd.inherited_with = weakref.ref(self._in_child)
+            fd = mapping.lease.fd
+            # The mappings of a tensor set have one lease.
+            self._in_child = (fd.inherited_with and fd.inherited_with()) or Cleanup()
+            fd.inherited_with = weakref.ref(self._in_child)
 
 
 class MappingRef:

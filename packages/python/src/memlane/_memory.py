@@ -31,7 +31,7 @@ from ._system.aio import run_async
 from ._system.cleanup import Cleanup
 from ._system.waiting import LEAVE_LOOP, Pause, Steps, run
 from ._tensors import exports
-from ._tensors.describe import describe_tensor
+from ._tensors.describe import TensorInfo, describe_tensor
 from ._tensors.description import decode_description, with_description
 from ._tensors.layout import bytes_layout
 from ._view import View
@@ -110,7 +110,7 @@ class Memory(View):
             grant, fds = self._ref.mapping.pack(access)
             offer = Offer(grant, fds, self._ref.mapping, any_user, on_open, on_close)
             offer.on_connect = on_connect
-            made = Share(offer)
+            made = Share(offer, "channel" if on_connect else "memory")
             # Pruning only when the list has doubled keeps the average cost of a key constant.
             if len(self._shares) >= self._prune_shares_at:
                 self._shares = [each for each in self._shares if not each.is_over]
@@ -221,7 +221,9 @@ def opening(
         if grant.domain == "cuda_ipc":
             yield LEAVE_LOOP
         try:
-            memory = Memory(_import(cleanup, grant, fds, lease, device, strict), grant.tensor)
+            memory = Memory(
+                import_mapping(cleanup, grant, fds, lease, device, strict), grant.tensor
+            )
         except MemlaneError as error:
             if lease.is_disconnected():
                 raise owner_gone_error() from error
@@ -252,14 +254,9 @@ def share(
         return tensor.share(access=access, any_user=any_user, on_open=on_open, on_close=on_close)
     check_share_options(access, any_user, on_open, on_close)
     info = describe_tensor(tensor)
-    if info.mapping:
-        info.mapping.check_shareable()
-    if info.read_only and access != "read":
-        raise MemlaneError("ACCESS_DENIED", 'This tensor is read-only; share it with access="read"')
+    check_shareable(info, access)
     if not info.layout.nbytes:
-        # An empty tensor may have no memory, and an importer needs some to map.
-        spare = allocate(1, type="host" if info.device is None else "cuda", device=info.device)
-        info = dataclasses.replace(describe_tensor(spare), layout=info.layout)
+        info = dataclasses.replace(describe_spare(info.device), layout=info.layout)
     with translate_os_errors():
         grant, fds = (export_host if info.device is None else export_tensor)(info, access)
         grant = with_description(grant, info.layout)
@@ -267,7 +264,19 @@ def share(
         return Share(offer)._publish()
 
 
-def _import(
+def check_shareable(tensor: TensorInfo, access: Access) -> None:
+    if tensor.mapping:
+        tensor.mapping.check_shareable()
+    if tensor.read_only and access != "read":
+        raise MemlaneError("ACCESS_DENIED", 'This tensor is read-only; share it with access="read"')
+
+
+def describe_spare(device: int | None) -> TensorInfo:
+    """An empty tensor may have no memory, and an importer needs some to map."""
+    return describe_tensor(allocate(1, type="host" if device is None else "cuda", device=device))
+
+
+def import_mapping(
     cleanup: Cleanup,
     grant: Grant,
     fds: list[fork.Fd],

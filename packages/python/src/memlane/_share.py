@@ -6,7 +6,7 @@ import os
 
 from ._checks import check_choice, check_timeout, invalid
 from ._errors import MemlaneError
-from ._keys.key_text import format_key
+from ._keys.key_text import KeyKind, format_key
 from ._keys.service import Importer, Offer, key_service
 from ._system import fork
 from ._system.aio import run_async
@@ -26,12 +26,11 @@ def check_share_options(
 class Share:
     """A key. It stays valid until `revoke()` or `release()`, even if this object is dropped."""
 
-    def __init__(self, offer: Offer) -> None:
+    def __init__(self, offer: Offer, kind: KeyKind = "memory", nbytes: int | None = None) -> None:
         self._offer = offer
+        self._nbytes = offer.grant.nbytes if nbytes is None else nbytes
         self._service = key_service()
-        self._key = format_key(
-            self._service.ticket_for(offer), "channel" if offer.on_connect else "memory"
-        )
+        self._key = format_key(self._service.ticket_for(offer), kind)
 
     def _publish(self) -> Share:
         """Makes the key valid."""
@@ -49,7 +48,7 @@ class Share:
 
     @property
     def nbytes(self) -> int:
-        return self._offer.grant.nbytes
+        return self._nbytes
 
     @property
     def importers(self) -> list[Importer]:

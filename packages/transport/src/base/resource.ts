@@ -2,7 +2,7 @@ import type { Handle } from '@memlane/native';
 import { log, MemlaneError } from '@memlane/topology';
 import { addon } from './addon.js';
 import { Queue } from './queue.js';
-import { Deferred, isThenable, resolved, type Completion } from './promises.js';
+import { allCompleted, Deferred, isThenable, resolved, type Completion } from './promises.js';
 
 declare global {
   // Lets these declarations compile for users whose `lib` lacks `Symbol.dispose`.
@@ -215,6 +215,12 @@ export class Resource {
     }
     return undefined;
   }
+}
+
+/** Releases them side by side. */
+export function releaseAll(resources: readonly Resource[]): Completion {
+  for (const resource of resources) resource.release();
+  return allCompleted(resources.map(({ released }) => released));
 }
 
 /** Keeps `resources` alive until `operation` has settled. */

@@ -115,6 +115,11 @@ export function checkedSharing(domain: MemoryDomain, own: Sharing): Sharing {
       return own.packKey(mapping, access);
     },
 
+    packMember(mapping, access, set) {
+      mapping.checkNotReleased();
+      return own.packMember?.(mapping, access, set) ?? own.packKey(mapping, access);
+    },
+
     async unpackKey(key, device) {
       domain.checkNotReleased();
       return own.unpackKey(key, device);

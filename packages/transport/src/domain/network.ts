@@ -43,7 +43,12 @@ export interface Opened {
   readonly tenancy: OwnerConnection;
   /** The owner's description of the tensor that the key was made from. It has not been checked. */
   readonly tensor?: unknown;
+  /** Opens the next allocation of the tensor set whose manifest `mapping` is. @internal */
+  readonly openMember?: (listed: ListedMember) => Promise<Mapping>;
 }
+
+/** What a tensor set's manifest says of one of its allocations. @internal */
+export type ListedMember = Pick<Mapping, 'type' | 'byteLength' | 'access'>;
 
 export interface Network {
   /** The types of memory that it serves. */

@@ -16,6 +16,7 @@ import type {
 } from './contract.js';
 import type { Extent } from './extent.js';
 import type { Access, Mapping } from './mapping.js';
+import type { Resource } from '../base/resource.js';
 import type { Network } from './network.js';
 
 /** What a domain can do besides copying. A capability that it lacks is `undefined`. */
@@ -61,6 +62,11 @@ export interface Allocator {
 export interface Sharing {
   readonly types: readonly MemoryType[];
   packKey(mapping: Mapping, access: Access): PackedKey;
+  /**
+   * As `packKey`, for one of the many allocations of a tensor set. It keeps no fd open for each, and
+   * `set` owns what they have in common. @internal
+   */
+  packMember?(mapping: Mapping, access: Access, set: Resource): PackedKey;
   /** Maps the memory for `device`, or by default for the device that it is on. */
   unpackKey(key: PackedKey, device?: SysDevice): Promise<Mapping>;
 }

@@ -7,6 +7,7 @@ import type { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { Listener, Network, Ticket } from '../domain/network.js';
 import { startListening, type ListenOptions } from './listening.js';
+import { exposeMembers, packMembers } from './members.js';
 import { encodeGrant } from './messages.js';
 import { Offer, type OfferOptions } from './offer.js';
 import { prepareFolder, SocketFile } from './socket-file.js';
@@ -64,10 +65,16 @@ export class KeyService extends Resource {
     return this.#remote?.listener;
   }
 
+  /** The native service. Reading this starts it, or restores its socket file. */
+  get server(): KeyServer {
+    this.#socketFile?.restore();
+    return (this.#server ??= this.#start());
+  }
+
   /** Lets other machines open the offers that are made from now on. */
   listen(network: Network, options: ListenOptions): void {
     this.checkNotReleased();
-    this.#remote = { network, listener: startListening((this.#server ??= this.#start()), options) };
+    this.#remote = { network, listener: startListening(this.server, options) };
   }
 
   /** Whether the ticket names this service. */
@@ -86,22 +93,30 @@ export class KeyService extends Resource {
     mapping.checkNotReleased();
     const isChannel = options.onConnect !== undefined;
     const remote = isChannel ? undefined : this.#remote;
-    const isRemoteOnly = remote !== undefined && opsOf(domain).network === remote.network;
-    const key = isRemoteOnly
-      ? undefined
-      : requireOps(domain, 'sharing').packKey(mapping, options.access);
-    this.#socketFile?.restore();
-    const server = (this.#server ??= this.#start());
+    const { members, offset = 0, anyUser = false } = options;
+    const access = members ? 'read' : options.access;
+    const isRemoteOnly = [{ domain }, ...(members ?? [])].some(
+      (each) => remote !== undefined && opsOf(each.domain).network === remote.network,
+    );
+    const key = isRemoteOnly ? undefined : requireOps(domain, 'sharing').packKey(mapping, access);
+    const server = this.server;
 
     const random = takeRandomBytes(ticketSizes.secret + ticketSizes.seal);
     const secret = random.subarray(0, ticketSizes.secret);
     const seal = random.subarray(ticketSizes.secret);
-    const { access, offset = 0, anyUser = false } = options;
     const grant = key ? encodeGrant(seal, { domain: domain.name, key, offset }) : new Uint8Array();
-    const exposure = remote?.network.expose(mapping, access, seal);
     const isQuiet = !options.onOpen && !options.onClose;
+    const handles = new Resource('offer');
     let id: number;
     try {
+      let exposure = remote?.network.expose(mapping, access, seal);
+      let batches = key?.batches;
+      if (exposure) handles.own(exposure);
+      if (members) {
+        const set = { manifest: mapping, members, access: options.access, handles };
+        exposure = remote && exposure && exposeMembers(set, remote.network, exposure);
+        batches = key && packMembers(set);
+      }
       id = addon.offerKey(
         server,
         secret,
@@ -110,11 +125,11 @@ export class KeyService extends Resource {
         anyUser,
         exposure,
         isQuiet,
-        key?.batches,
+        batches,
         isChannel,
       );
     } finally {
-      if (exposure) void addon.release(exposure);
+      handles.release();
     }
 
     const ticket: Ticket = {
@@ -125,7 +140,8 @@ export class KeyService extends Resource {
       socketDir: this.#socketDir,
       ...(this.#remote && { listener: this.#remote.listener }),
     };
-    const offer = new Offer(mapping, ticket, key?.needsOwner ?? true, options, {
+    const needsOwner = members !== undefined || (key?.needsOwner ?? true);
+    const offer = new Offer(mapping, ticket, needsOwner, options, {
       count: () => addon.countImporters(server, id),
       countRemote: () => addon.countRemoteImporters(server, id),
       withdraw: () => addon.withdrawKey(server, id),

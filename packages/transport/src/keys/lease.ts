@@ -7,6 +7,7 @@ import { allCompleted, Deferred, type Completion } from '../base/promises.js';
 import { Resource } from '../base/resource.js';
 import { startTimeout } from '../base/timeout.js';
 import { clearTimeout, setTimeout } from '../base/timers.js';
+import type { PackedKey } from '../domain/contract.js';
 import { requireOps } from '../domain/declare-ops.js';
 import type { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
@@ -16,6 +17,7 @@ import { connectToOwner } from './connect.js';
 import {
   decodeAnswer,
   decodeBatch,
+  decodeGrantJson,
   encodeNextBatch,
   encodeOpen,
   ownerGoneError,
@@ -86,7 +88,30 @@ export class Lease extends Resource implements OwnerConnection {
 
   /** Maps the granted memory. The mapping then owns the lease, and ends it after unmapping. */
   async open(domain: MemoryDomain, device?: SysDevice): Promise<Mapping> {
-    const { key } = await this.granted;
+    const mapping = await this.#map(domain, (await this.granted).key, device);
+    mapping.deferLast(() => this.release());
+    return mapping;
+  }
+
+  /** Requests the grant of a tensor set's next allocation. */
+  async nextMember(): Promise<Grant> {
+    return decodeGrantJson(await this.#requestBatch());
+  }
+
+  /** Maps that allocation. The mapping holds the lease until it has been unmapped. */
+  async openMember(domain: MemoryDomain, key: PackedKey, device?: SysDevice): Promise<Mapping> {
+    this.retain();
+    try {
+      const mapping = await this.#map(domain, key, device);
+      mapping.deferLast(() => this.drop());
+      return mapping;
+    } catch (error) {
+      await this.drop();
+      throw error;
+    }
+  }
+
+  async #map(domain: MemoryDomain, key: PackedKey, device?: SysDevice): Promise<Mapping> {
     const nextBatch = (): Promise<Message> => this.#requestBatch();
     let mapping: Mapping | undefined;
     let isMapping = true;
@@ -114,7 +139,6 @@ export class Lease extends Resource implements OwnerConnection {
     // The driver does not free the memory while an fd of it is open.
     const closed = this.#closeFds();
     mapping.deferLast(() => closed);
-    mapping.deferLast(() => this.release());
     return mapping;
   }
 

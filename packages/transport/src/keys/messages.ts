@@ -14,6 +14,7 @@ export const kinds = {
   open: 1,
   grant: 2,
   ownerGone: 3,
+  unknownSecret: 4,
   nextBatch: 14,
   batch: 15,
   exportFailed: 16,
@@ -71,10 +72,13 @@ export const encodeNextBatch = (): Uint8Array => withHeader(kinds.nextBatch);
 export const startOfGrant = (seal: Uint8Array): Uint8Array => withHeader(kinds.grant, seal);
 
 /** The payload of a grant, which follows its header. */
-export function encodeGrant(seal: Uint8Array, { domain, key, offset }: Grant): Uint8Array {
+export const encodeGrant = (seal: Uint8Array, grant: Grant): Uint8Array =>
+  Buffer.concat([seal, encodeGrantJson(grant)]);
+
+export function encodeGrantJson({ domain, key, offset }: Grant): Uint8Array {
   const { type, byteLength, access, needsOwner, details } = key;
   const json = JSON.stringify({ domain, type, byteLength, access, needsOwner, offset, details });
-  return Buffer.concat([seal, Buffer.from(json)]);
+  return Buffer.from(json);
 }
 
 export function ownerGoneError(): MemlaneError {
@@ -90,7 +94,7 @@ export function malformedGrant(problem: string): MemlaneError {
 }
 
 /** Returns the bytes of an answer of the expected kind, and throws the error for any other. */
-function checkAnswer(message: Message, expected: number): Buffer {
+export function checkAnswer(message: Message, expected: number): Buffer {
   const bytes = Buffer.from(message.bytes.buffer, message.bytes.byteOffset, message.bytes.length);
   if (bytes.length < headerBytes || bytes.toString('latin1', 0, 4) !== magic)
     throw ownerGoneError();
@@ -119,10 +123,14 @@ export function decodeAnswer(message: Message, { seal }: Ticket): Grant {
   const jsonStart = headerBytes + ticketSizes.seal;
   // A wrong seal means that another process has taken the name of the dead owner's socket.
   if (!bytes.subarray(headerBytes, jsonStart).equals(seal)) throw ownerGoneError();
+  const json = { bytes: bytes.subarray(jsonStart), descriptors: message.descriptors };
+  return decodeGrantJson(json, bytes.readUInt16LE(4) === tensorVersion);
+}
+
+export function decodeGrantJson({ bytes, descriptors }: Message, isTensorVersion = false): Grant {
   const { domain, type, byteLength, access, needsOwner, offset, details, tensor } = parseObject(
-    bytes.toString('utf8', jsonStart),
+    Buffer.from(bytes).toString(),
   );
-  const isTensorVersion = bytes.readUInt16LE(4) === tensorVersion;
   if (
     typeof domain !== 'string' ||
     typeof type !== 'string' ||
@@ -136,7 +144,6 @@ export function decodeAnswer(message: Message, { seal }: Ticket): Grant {
   ) {
     throw malformedGrant('does not describe memory');
   }
-  const { descriptors } = message;
   const key: PackedKey = { type, byteLength, access, needsOwner, details, descriptors };
   return { domain, offset, key, tensor };
 }

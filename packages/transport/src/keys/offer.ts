@@ -1,6 +1,7 @@
 import type { KeyEvent } from '@memlane/native';
 import { Deferred } from '../base/promises.js';
 import type { Access, Mapping } from '../domain/mapping.js';
+import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { Ticket } from '../domain/network.js';
 import { ChannelSocket } from './channel-socket.js';
 
@@ -26,6 +27,14 @@ export interface OfferOptions {
   readonly onClose?: ((importer: Importer) => void) | undefined;
   /** Makes it a channel's offer, which opens only on this machine. The callee owns the socket. */
   readonly onConnect?: ((socket: ChannelSocket) => void) | undefined;
+  /** Makes it a tensor set's offer. The mapping is the manifest, and must hold these. */
+  readonly members?: readonly Member[] | undefined;
+}
+
+/** Memory, and the domain that shares it. */
+export interface Member {
+  readonly domain: MemoryDomain;
+  readonly mapping: Mapping;
 }
 
 /** The native key service's operations on one offer. */
@@ -69,6 +78,12 @@ export class Offer {
 
   get ticket(): Ticket {
     return this.#ticket;
+  }
+
+  /** The bytes that each importer maps. */
+  get byteLength(): number {
+    const { members = [this] } = this.#options;
+    return members.reduce((sum, { mapping }) => sum + mapping.byteLength, 0);
   }
 
   /** The number of importers that have it open now. */

@@ -3,9 +3,11 @@ import { MemlaneError, type SysDevice } from '@memlane/topology';
 import { onAbort } from '../base/abort.js';
 import type { Resource } from '../base/resource.js';
 import { opsOf } from '../domain/declare-ops.js';
+import type { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { Network, Opened, Ticket } from '../domain/network.js';
 import { Lease, type LeaseConfig } from './lease.js';
+import type { Grant } from './messages.js';
 import { mayBeHere } from './ticket.js';
 
 /** The context that opens the key. Releasing it cancels the open. */
@@ -26,11 +28,15 @@ export interface OpenKeyOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-/** The owner counts as local if it has this machine's boot id and its Unix socket answers. */
+/**
+ * The owner counts as local if it has this machine's boot id and its Unix socket answers. With
+ * `isSet`, the mapping is a tensor set's manifest, and `device` is for its allocations.
+ */
 export async function openKey(
   opener: Opener,
   ticket: Ticket,
   { device, signal }: OpenKeyOptions,
+  isSet = false,
 ): Promise<Opened> {
   const network = opener.openedDomains.map((domain) => opsOf(domain).network).find(Boolean);
   if (network && ((ticket.listener && !mayBeHere(ticket)) || !sharesLocally(opener))) {
@@ -39,7 +45,7 @@ export async function openKey(
 
   const lease = new Lease(ticket, opener.config, signal);
   try {
-    return await openLocal(opener, lease, device);
+    return await openLocal(opener, lease, device, isSet);
   } catch (error) {
     if (!network || !ticket.listener || !lease.wasMisdirected) throw error;
     return openRemote(opener, network, ticket, signal);
@@ -74,16 +80,22 @@ function sharesLocally(opener: Opener): boolean {
   return opener.openedDomains.some(isSharer) || opener.allDomains().some(isSharer);
 }
 
-async function openLocal(opener: Opener, lease: Lease, device?: SysDevice): Promise<Opened> {
+async function openLocal(
+  opener: Opener,
+  lease: Lease,
+  device?: SysDevice,
+  isSet = false,
+): Promise<Opened> {
   const removeListener = opener.onRelease(() => lease.release());
   try {
-    const { domain: name, key, tensor } = await lease.granted;
-    const domain = opener.domainNamed(name);
-    if (!domain) {
-      const message = `This key's "${key.type}" memory needs the ${name} domain${opener.whyUnavailable(name)}`;
-      throw new MemlaneError('UNREACHABLE', message);
-    }
-    return { mapping: await lease.open(domain, device), tenancy: lease, tensor };
+    const grant = await lease.granted;
+    const mapping = await lease.open(domainOf(opener, grant), isSet ? undefined : device);
+    const openMember = async (): Promise<Mapping> => {
+      const member = await lease.nextMember();
+      const itsDevice = member.key.type === 'host' ? undefined : device;
+      return lease.openMember(domainOf(opener, member), member.key, itsDevice);
+    };
+    return { mapping, tenancy: lease, tensor: grant.tensor, openMember };
   } catch (error) {
     lease.release();
     await lease.released;
@@ -91,6 +103,13 @@ async function openLocal(opener: Opener, lease: Lease, device?: SysDevice): Prom
   } finally {
     removeListener();
   }
+}
+
+function domainOf(opener: Opener, { domain: name, key }: Grant): MemoryDomain {
+  const domain = opener.domainNamed(name);
+  if (domain) return domain;
+  const message = `This key's "${key.type}" memory needs the ${name} domain${opener.whyUnavailable(name)}`;
+  throw new MemlaneError('UNREACHABLE', message);
 }
 
 async function openRemote(

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, rmSync, watch, type FSWatcher } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, rmSync, statSync, watch, type FSWatcher } from 'node:fs';
 import { log, MemlaneError } from '@memlane/topology';
 import { withErrorMapping } from '../base/addon.js';
 import { clearTimeout, setTimeout, type Timer } from '../base/timers.js';
@@ -8,18 +8,22 @@ import { maxSocketDirBytes } from './ticket.js';
 const restoreDelay = 250;
 
 /** `process.exit()` runs no native cleanup, so an exit listener removes these socket files. */
-const paths = new Set<string>();
+const files = new Set<SocketFile>();
 
 function removeAll(): void {
-  for (const path of paths) rmSync(path, { force: true });
+  for (const file of files) file.remove();
 }
 
-export function prepareFolder(folder: string): void {
+export function checkFolderLength(folder: string): void {
   const byteLength = Buffer.byteLength(folder);
   if (byteLength > maxSocketDirBytes) {
     const message = `socketDir has ${byteLength} bytes, and a Unix socket allows ${maxSocketDirBytes}; choose a shorter path`;
     throw new MemlaneError('LIMIT', message);
   }
+}
+
+export function prepareFolder(folder: string): void {
+  checkFolderLength(folder);
   try {
     mkdirSync(folder, { recursive: true });
   } catch (cause) {
@@ -28,11 +32,16 @@ export function prepareFolder(folder: string): void {
   }
 }
 
+/** While a socket is open, its file's inode is not reused, even after the file has been removed. */
+const identityOf = (path: string): bigint | undefined =>
+  statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
+
 /** Keeps a key service's socket file in place, although a cleaner of old files may remove it. */
 export class SocketFile {
   readonly #folder: string;
   readonly #path: string;
   readonly #rebind: () => void;
+  #identity: bigint | undefined;
   #watcher: FSWatcher | undefined;
   #timer: Timer | undefined;
 
@@ -42,7 +51,7 @@ export class SocketFile {
     this.#path = path;
     this.#rebind = rebind;
     this.#publish();
-    if (paths.add(path).size === 1) process.on('exit', removeAll);
+    if (files.add(this).size === 1) process.on('exit', removeAll);
   }
 
   /** Creates the file and its folder again if they are missing. */
@@ -53,16 +62,27 @@ export class SocketFile {
     this.#publish();
   }
 
+  /** False if the file has been removed, and perhaps replaced by another publisher's. */
+  get isInPlace(): boolean {
+    return identityOf(this.#path) === this.#identity;
+  }
+
+  remove(): void {
+    this.close();
+    if (this.isInPlace) rmSync(this.#path, { force: true });
+  }
+
   close(): void {
     this.#watcher?.close();
     clearTimeout(this.#timer);
-    paths.delete(this.#path);
-    if (paths.size === 0) process.off('exit', removeAll);
+    files.delete(this);
+    if (files.size === 0) process.off('exit', removeAll);
   }
 
   #publish(): void {
     // Any user may connect. The folder's permissions and the service's own check control access.
     withErrorMapping(() => chmodSync(this.#path, 0o666));
+    this.#identity = identityOf(this.#path);
     this.#watcher?.close();
     const report = (error: unknown): void =>
       log.info(`if ${this.#path} is removed, only share() will restore it: ${String(error)}`);

@@ -1,4 +1,4 @@
-// Groups a transfer's segments by link, by direction, and by the accessor for the local memory.
+// Groups a transfer's segments by remote mapping, by direction, and by the accessor for the local memory.
 import type { MemoryAccessor } from '@memlane/native';
 import { allCompleted, type Completion } from '../base/promises.js';
 import { Segments } from '../base/segments.js';
@@ -12,11 +12,10 @@ import type { Mapping } from '../domain/mapping.js';
 import type { NativeAccessOps } from '../domain/ops.js';
 import type { Pairs } from '../domain/pairs.js';
 import { routeEachPair } from '../domain/routes.js';
-import type { Link } from './link.js';
 import { RemoteMapping } from './remote-mapping.js';
 
 interface Route {
-  readonly link: Link;
+  readonly remote: RemoteMapping;
   readonly verb: 'put' | 'get';
   readonly accessor: MemoryAccessor;
 }
@@ -33,7 +32,7 @@ function routeBetween(source: Mapping | undefined, target: Mapping | undefined):
   const [local, remote] = verb === 'put' ? [source, target] : [target, source];
   if (!(remote instanceof RemoteMapping)) return undefined;
   const binding = local ? nativeAccessTo(local)?.open(local) : hostAccess.open();
-  return binding && { link: remote.link, verb, accessor: binding.accessor };
+  return binding && { remote, verb, accessor: binding.accessor };
 }
 
 /** Returns `undefined`, and copies nothing, unless exactly one side is remote. */
@@ -43,22 +42,23 @@ export function copyOverLink(source: Side, target: Side): Completion {
   const [local, remote] = route.verb === 'put' ? [source, target] : [target, source];
   return withAddress(local, (address) => {
     const segments = new Segments();
-    segments.add(address, (remote as Extent).offset, source.byteLength);
-    return route.link.transfer(route.verb, route.accessor, segments);
+    segments.add(address, route.remote.linkOffset + (remote as Extent).offset, source.byteLength);
+    return route.remote.link.transfer(route.verb, route.accessor, segments);
   });
 }
 
 /** All pairs with the same route become one operation, wherever they are in the lists. */
 export function copyPairs(pairs: Pairs, options: TransferOptions): Completion {
   const { source, target, sourceIndices, targetIndices } = pairs;
-  const batches: (Route & { segments: Segments })[] = [];
+  const batchesByRemote = new Map<RemoteMapping, (Route & { segments: Segments })[]>();
   const others: number[] = [];
   const batchBetween = memoize((from, to) => {
     const route = routeBetween(from, to);
     if (!route) return undefined;
+    const batches = batchesByRemote.get(route.remote) ?? [];
+    batchesByRemote.set(route.remote, batches);
     const same = batches.find(
-      ({ link, verb, accessor }) =>
-        link === route.link && verb === route.verb && accessor === route.accessor,
+      ({ verb, accessor }) => verb === route.verb && accessor === route.accessor,
     );
     return same ?? batches[batches.push({ ...route, segments: new Segments() }) - 1];
   });
@@ -74,11 +74,16 @@ export function copyPairs(pairs: Pairs, options: TransferOptions): Completion {
     const sourceAt = addressAt(source.words, wordOf(from));
     const targetAt = addressAt(target.words, wordOf(to));
     const byteLength = lengthAt(source.words, wordOf(from));
-    if (batch.verb === 'put') batch.segments.add(sourceAt, targetAt, byteLength);
-    else batch.segments.add(targetAt, sourceAt, byteLength);
+    const { linkOffset } = batch.remote;
+    if (batch.verb === 'put') batch.segments.add(sourceAt, linkOffset + targetAt, byteLength);
+    else batch.segments.add(targetAt, linkOffset + sourceAt, byteLength);
   }
   return allCompleted([
-    ...batches.map(({ link, verb, accessor, segments }) => link.transfer(verb, accessor, segments)),
+    ...[...batchesByRemote.values()]
+      .flat()
+      .map(({ remote, verb, accessor, segments }) =>
+        remote.link.transfer(verb, accessor, segments),
+      ),
     others.length > 0 ? routeEachPair(pairs, options, others) : undefined,
   ]);
 }

@@ -8,7 +8,7 @@ import { declareOps } from '../domain/declare-ops.js';
 import { isView, type Side } from '../domain/extent.js';
 import type { Access, Mapping } from '../domain/mapping.js';
 import { MemoryDomain, pieceOptions } from '../domain/memory-domain.js';
-import type { Ticket, Opened } from '../domain/network.js';
+import type { ListedMember, Opened, Ticket } from '../domain/network.js';
 import { notifyAfter } from '../domain/notify.js';
 import type { Counters } from '../domain/ops.js';
 import type { Pairs } from '../domain/pairs.js';
@@ -28,14 +28,14 @@ export const ucxComponent: Component = {
 };
 
 const remoteCounters: Counters<RemoteMapping> = {
-  read: ({ mapping, offset }) => mapping.link.useCounter('read', offset),
+  read: ({ mapping, offset }) => mapping.link.useCounter('read', mapping.linkOffset + offset),
   async add({ mapping, offset }, amount) {
-    await mapping.link.useCounter('add', offset, amount);
+    await mapping.link.useCounter('add', mapping.linkOffset + offset, amount);
   },
   watch: ({ mapping, offset }, atLeast, listener) =>
-    mapping.link.watchCounter(offset, atLeast, listener),
+    mapping.link.watchCounter(mapping.linkOffset + offset, atLeast, listener),
   waitSync: ({ mapping, offset }, atLeast, timeout, waited) =>
-    mapping.link.waitCounterSync(offset, atLeast, timeout, waited),
+    mapping.link.waitCounterSync(mapping.linkOffset + offset, atLeast, timeout, waited),
 };
 
 /** Memory on other machines, through UCX's active messages. UCX is loaded on first use. */
@@ -106,7 +106,12 @@ class UcxDomain extends MemoryDomain {
       this.#config.openTimeout,
       signal,
     );
-    return { mapping: new RemoteMapping(this, link, grant.key), tenancy: link };
+    let end = grant.key.byteLength;
+    const openMember = (listed: ListedMember): Promise<Mapping> => {
+      end += listed.byteLength;
+      return Promise.resolve(new RemoteMapping(this, link, listed, end - listed.byteLength));
+    };
+    return { mapping: new RemoteMapping(this, link, grant.key), tenancy: link, openMember };
   }
 }
 

@@ -31,11 +31,19 @@ class _Export(NamedTuple):
     batches: Sequence[ExportBatch] = ()
 
 
-def export_tensor(tensor: TensorInfo, access: Access) -> tuple[Grant, list[Fd]]:
-    """Returns the grant and its fds, which stay open for as long as `tensor` lives."""
+def export_tensor(
+    tensor: TensorInfo, access: Access, set_doorbell: Doorbell | None = None
+) -> tuple[Grant, list[Fd]]:
+    """Returns the grant and its fds, which stay open for as long as `tensor` lives.
+
+    The allocations of a tensor set may be many. With `set_doorbell`, this one keeps no fd open: it
+    uses that doorbell, and even a single VMM allocation is exported as a chunk, on each request.
+    """
     mapping = tensor.mapping if isinstance(tensor.mapping, CudaMapping) else None
     with tensor.cleanup:
-        details, fds, batches = _export_own(tensor, mapping) if mapping else _export_other(tensor)
+        details, fds, batches = (
+            _export_own(tensor, mapping) if mapping else _export_other(tensor, set_doorbell)
+        )
         if details.offset + tensor.layout.span > details.base_bytes:
             message = "The tensor runs past the end of its allocation; correct its shape"
             raise MemlaneError("OUT_OF_RANGE", message)
@@ -51,16 +59,18 @@ def _export_own(tensor: TensorInfo, mapping: CudaMapping) -> _Export:
     return _Export(details, mapping.pack("read-write")[1])
 
 
-def _export_other(tensor: TensorInfo) -> _Export:
+def _export_other(tensor: TensorInfo, set_doorbell: Doorbell | None) -> _Export:
     pointer = describe_pointer(tensor.address)
-    _check_shareable(pointer)
+    check_exportable(pointer)
     context = Context(pointer.context) if pointer.context else primary_context(pointer.ordinal)
     _wait_for_writes(tensor, context)
     # The last reference may go on memlane's callback thread, and the library may call cudaFree.
     tensor.cleanup.defer(only_if(is_usable, in_relaxed_mode(lazily(tensor.holders.clear))))
-    export = _export_legacy if pointer.is_legacy else _export_vmm
-    details, fds, batches = export(tensor, pointer, context)
-    return _Export(details, [Doorbell(tensor.cleanup).fd, *fds], batches)
+    if pointer.is_legacy:
+        details, fds, batches = _export_legacy(tensor, pointer, context)
+    else:
+        details, fds, batches = _export_vmm(tensor, pointer, context, as_chunks=bool(set_doorbell))
+    return _Export(details, [(set_doorbell or Doorbell(tensor.cleanup)).fd, *fds], batches)
 
 
 def _export_legacy(tensor: TensorInfo, pointer: Pointer, context: Context) -> _Export:
@@ -78,7 +88,9 @@ def _export_legacy(tensor: TensorInfo, pointer: Pointer, context: Context) -> _E
     return _Export(details, [])
 
 
-def _export_vmm(tensor: TensorInfo, first: Pointer, context: Context) -> _Export:
+def _export_vmm(
+    tensor: TensorInfo, first: Pointer, context: Context, *, as_chunks: bool
+) -> _Export:
     chunks: list[tuple[int, int]] = []
     handle_types = HANDLE_POSIX_FD | HANDLE_FABRIC
     end = first.chunk
@@ -99,7 +111,7 @@ def _export_vmm(tensor: TensorInfo, first: Pointer, context: Context) -> _Export
         )
     location = (uuids()[first.ordinal], end - first.chunk, tensor.address - first.chunk)
     handle_type = "fd" if handle_types & HANDLE_POSIX_FD else "fabric"
-    if len(chunks) > 1:
+    if as_chunks or len(chunks) > 1:
         details = Details("chunks", *location, handle_type=handle_type)
         return _Export(details, [], batches_of(context, chunks, handle_type))
     if handle_type == "fd":
@@ -113,7 +125,7 @@ def _wait_for_writes(tensor: TensorInfo, context: Context) -> None:
         context.call("cuStreamSynchronize", tensor.stream)
 
 
-def _check_shareable(pointer: Pointer) -> None:
+def check_exportable(pointer: Pointer) -> None:
     if pointer.is_managed:
         raise _cannot_share("is in managed memory")
     if pointer.memory_type != _ON_DEVICE:

@@ -7,18 +7,22 @@ import array
 import errno
 import fcntl
 import os
+import select
 import socket
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from .._system import fork, green, unpatched
+from .._system import fork, green, poller, unpatched
 from .._system.cleanup import Cleanup, lazily
 from .._system.libc import libc
+from .._system.waiting import Pause
 from . import messages
 
 # `poll` takes no more than 2**31 milliseconds.
 MAX_POLL_SECONDS = 86400.0
+_CREDENTIALS = struct.Struct("iII")
 
 
 class _UnownedSocket(_socket.socket):
@@ -27,13 +31,23 @@ class _UnownedSocket(_socket.socket):
     __del__ = _socket.socket.detach
 
 
+_new_socket = partial(
+    libc.socket, int(socket.AF_UNIX), socket.SOCK_SEQPACKET | socket.SOCK_CLOEXEC, 0
+)
+
+
 class Connection:
-    def __init__(self, cleanup: Cleanup, open_fd: Callable[[], int]) -> None:
+    def __init__(self, cleanup: Cleanup, open_fd: Callable[[], int] = _new_socket) -> None:
         """`open_fd` is a libc call that returns a socket's fd, which `cleanup` closes."""
         self.fd = fork.Fd(cleanup)
         self.fd.open(open_fd)
         self.socket = _UnownedSocket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, self.fd.number)
         self.socket.setblocking(False)
+
+    def readable(self, seconds: float) -> Pause:
+        """A pause until there is a message, or the other end has closed."""
+        is_readable = partial(self.poll, select.POLLIN)
+        return Pause(seconds, is_readable, partial(poller.when, is_readable))
 
     def poll(self, events: int, timeout: float = 0) -> bool:
         watched = unpatched.poll()
@@ -84,6 +98,13 @@ class Duplicate(Connection):
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def peer_ids(connection: _socket.socket) -> tuple[int, int]:
+    """Returns the process id and the effective user id at the other end."""
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    pid, uid, _ = _CREDENTIALS.unpack(peer)
+    return pid, uid
 
 
 def send(peer: _socket.socket, message: bytes, fds: Sequence[fork.Fd] = ()) -> bool:

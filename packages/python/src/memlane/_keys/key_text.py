@@ -11,9 +11,10 @@ from .._errors import MemlaneError
 from .ticket import Ticket, decode_ticket
 
 _VERSION = 1
-KeyKind = Literal["memory", "channel"]
-_PREFIXES = {"memory": f"ml{_VERSION}_", "channel": f"mlc{_VERSION}_"}
-_CALLS = {"memory": "open", "channel": "open_channel"}
+KeyKind = Literal["memory", "channel", "tensor set"]
+_KINDS = {"": "memory", "c": "channel", "t": "tensor set"}
+_PREFIXES = {kind: f"ml{letter}{_VERSION}_" for letter, kind in _KINDS.items()}
+_CALLS = {"memory": "open", "channel": "open_channel", "tensor set": "open_tensors"}
 _CHECKSUM_BYTES = 4
 _MAX_LENGTH = 4096
 _QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
@@ -25,6 +26,15 @@ def format_key(ticket: Ticket, kind: KeyKind = "memory") -> str:
 
 def parse_key(key: object, kind: KeyKind = "memory") -> Ticket:
     """Parses a key, ignoring whitespace, byte-order marks and quotes around it."""
+    return _parse(key, kind)[0]
+
+
+def clean_key(key: object) -> str:
+    """Checks a key of any kind, and returns it as `share` did."""
+    return _parse(key, None)[1]
+
+
+def _parse(key: object, kind: KeyKind | None) -> tuple[Ticket, str]:
     if not isinstance(key, str):
         raise MemlaneError("INVALID_PARAM", f"key must be a str, not {type(key).__name__}")
     if len(key) > _MAX_LENGTH:
@@ -33,14 +43,14 @@ def parse_key(key: object, kind: KeyKind = "memory") -> Ticket:
     text = _unquote(key)
     if not text:
         raise _invalid("is empty")
-    parts = re.fullmatch(r"ml(c?)([0-9]{1,6})_(.*)", text, re.DOTALL)
-    prefix = _PREFIXES[kind]
+    parts = re.fullmatch(r"ml([ct]?)([0-9]{1,6})_(.*)", text, re.DOTALL)
+    prefix = _PREFIXES[kind or "memory"]
     if not parts:
         is_cut = prefix.startswith(text)
         raise _invalid("is cut short" if is_cut else f'does not start with "{prefix}"')
     letter, version, encoded = parts.groups()
-    its_kind = "channel" if letter else "memory"
-    if its_kind != kind:
+    its_kind = _KINDS[letter]
+    if kind and its_kind != kind:
         raise _invalid(f"is a {its_kind} key", f"pass it to {_CALLS[its_kind]}()")
     if int(version) > _VERSION:
         problem = f"has version {version}, and this memlane reads version {_VERSION}"
@@ -54,9 +64,9 @@ def parse_key(key: object, kind: KeyKind = "memory") -> Ticket:
     ticket = decode_ticket(body)
     if not ticket:
         raise _invalid("is cut short")
-    if prefix + _encode_with_checksum(body) != text:
+    if _PREFIXES[its_kind] + _encode_with_checksum(body) != text:
         raise _invalid("has been altered")
-    return ticket
+    return ticket, text
 
 
 def _encode_with_checksum(body: bytes) -> str:

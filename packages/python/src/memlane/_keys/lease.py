@@ -8,13 +8,11 @@ import select
 import socket
 import time
 from contextlib import suppress
-from functools import partial
 
 from .._errors import MemlaneError
-from .._system import fork, poller
+from .._system import fork
 from .._system.cleanup import Cleanup
-from .._system.libc import libc
-from .._system.waiting import Pause, Steps, run, sleep
+from .._system.waiting import Steps, run, sleep
 from . import messages
 from .connection import Connection
 from .messages import Batch, Grant, Kind
@@ -22,15 +20,14 @@ from .ticket import Ticket, differs, own_machine, own_network, own_socket_dir, s
 
 # Seconds between attempts to connect to an owner whose listen backlog is full.
 _RETRY_INTERVAL = 0.005
+_NEXT_BATCH = messages.encode(Kind.NEXT_BATCH)
 _NO_LISTENER = (errno.ECONNREFUSED, errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, None)
 
 
 class Lease(Connection):
     """A connection to a key's owner. While it is open, the owner counts one importer."""
 
-    def __init__(self, cleanup: Cleanup) -> None:
-        kind = socket.SOCK_SEQPACKET | socket.SOCK_CLOEXEC
-        super().__init__(cleanup, partial(libc.socket, int(socket.AF_UNIX), kind, 0))
+    _asks_ahead = False
 
     def request_grant(
         self, ticket: Ticket, timeout: float, cleanup: Cleanup
@@ -41,32 +38,40 @@ class Lease(Connection):
         while not self._connect(ticket):
             self._time_left(deadline)
             yield sleep(_RETRY_INTERVAL)
-        request = messages.encode(Kind.OPEN, ticket.secret)
-        message, fds = yield from self._asking(request, deadline, cleanup)
+        self._send(messages.encode(Kind.OPEN, ticket.secret))
+        message, fds = yield from self._answer(deadline, cleanup)
         return messages.decode_answer(message, ticket.seal), fds
+
+    def ask_ahead(self) -> None:
+        """From now on, the owner makes each batch while this process maps the one before."""
+        self._asks_ahead = True
+        self._send(_NEXT_BATCH)
 
     def request_batch(self, cleanup: Cleanup) -> Batch:
         """Returns the next batch, whose fds `cleanup` closes. Each has the grant's timeout."""
         deadline = time.monotonic() + self._timeout
-        message, fds = run(self._asking(messages.encode(Kind.NEXT_BATCH), deadline, cleanup))
+        if not self._asks_ahead:
+            self._send(_NEXT_BATCH)
+        message, fds = run(self._answer(deadline, cleanup))
+        if self._asks_ahead:
+            self._send(_NEXT_BATCH)
         return messages.check_answer(message, Kind.BATCH), fds
 
     def join(self, reply_key: str, cleanup: Cleanup) -> Steps[list[fork.Fd]]:
         """Joins a channel. Returns the fds of the owner's answer, which `cleanup` closes."""
-        request = messages.encode(Kind.JOIN, reply_key.encode())
-        message, fds = yield from self._asking(request, time.monotonic() + self._timeout, cleanup)
+        self._send(messages.encode(Kind.JOIN, reply_key.encode()))
+        message, fds = yield from self._answer(time.monotonic() + self._timeout, cleanup)
         messages.check_answer(message, Kind.ACCEPT)
         return fds
 
-    def _asking(
-        self, request: bytes, deadline: float, cleanup: Cleanup
-    ) -> Steps[tuple[bytes, list[fork.Fd]]]:
+    def _send(self, request: bytes) -> None:
         # If the owner has already closed the connection, its refusal may still be readable.
         with suppress(BrokenPipeError, ConnectionResetError):
             self.socket.send(request, socket.MSG_NOSIGNAL)
-        is_readable = partial(self.poll, select.POLLIN)
-        while not is_readable():
-            yield Pause(self._time_left(deadline), is_readable, partial(poller.when, is_readable))
+
+    def _answer(self, deadline: float, cleanup: Cleanup) -> Steps[tuple[bytes, list[fork.Fd]]]:
+        while not self.poll(select.POLLIN):
+            yield self.readable(self._time_left(deadline))
         return self.receive(cleanup)
 
     def _time_left(self, deadline: float) -> float:

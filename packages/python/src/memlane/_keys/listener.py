@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import os
 import socket
 import sys
@@ -11,14 +12,13 @@ from contextlib import suppress
 from .._errors import MemlaneError
 from .._system import fork
 from .._system.unpatched import Socket
-from .ticket import MAX_SOCKET_DIR_BYTES, socket_address
+from .ticket import MAX_SOCKET_DIR_BYTES
 
 
-def listen(name: bytes, folder: str | None) -> Socket:
+def listen(address: str, folder: str | None) -> Socket:
     """Returns a listening socket. Call it with `fork.lock` held."""
     if folder:
-        _prepare(folder)
-    address = socket_address(name, folder)
+        prepare_folder(folder)
     listener = fork.close_on_fork(Socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
     try:
         listener.bind(address)
@@ -27,15 +27,15 @@ def listen(name: bytes, folder: str | None) -> Socket:
             os.chmod(address, 0o666)
         listener.listen(socket.SOMAXCONN)
         listener.setblocking(False)
-    except BaseException:
+    except BaseException as error:
         listener.close()
-        if folder:
+        if folder and getattr(error, "errno", None) != errno.EADDRINUSE:
             remove(address)
         raise
     return listener
 
 
-def _prepare(folder: str) -> None:
+def check_folder_length(folder: str) -> None:
     length = len(os.fsencode(folder))
     if length > MAX_SOCKET_DIR_BYTES:
         raise MemlaneError(
@@ -43,6 +43,10 @@ def _prepare(folder: str) -> None:
             f"MEMLANE_SOCKET_DIR has {length} bytes, and a Unix socket allows "
             f"{MAX_SOCKET_DIR_BYTES}; choose a shorter path",
         )
+
+
+def prepare_folder(folder: str) -> None:
+    check_folder_length(folder)
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:

@@ -93,6 +93,10 @@ def encode(kind: Kind, payload: bytes = b"", version: int = _VERSION) -> bytes:
 
 
 def encode_grant(seal: bytes, grant: Grant) -> bytes:
+    return encode(Kind.GRANT, seal + encode_grant_json(grant), grant.version)
+
+
+def encode_grant_json(grant: Grant) -> bytes:
     fields = {
         "domain": grant.domain,
         "type": grant.type,
@@ -104,8 +108,7 @@ def encode_grant(seal: bytes, grant: Grant) -> bytes:
     }
     if grant.tensor is not None:
         fields["tensor"] = grant.tensor
-    text = json.dumps(fields, separators=(",", ":"))
-    return encode(Kind.GRANT, seal + text.encode(), grant.version)
+    return json.dumps(fields, separators=(",", ":")).encode()
 
 
 def decode_open(message: bytes) -> bytes | Kind:
@@ -150,8 +153,12 @@ def decode_answer(message: bytes, seal: bytes) -> Grant:
     # A wrong seal means that the owner died and another process bound its socket name.
     if not payload.startswith(seal):
         raise owner_gone_error()
+    return decode_grant_json(payload[len(seal) :], _HEADER.unpack_from(message)[1])
+
+
+def decode_grant_json(text: bytes, version: int = _VERSION) -> Grant:
     try:
-        return _parse_grant(payload[len(seal) :], _HEADER.unpack_from(message)[1])
+        return _parse_grant(text, version)
     except (ValueError, RecursionError):
         raise malformed_grant("does not describe memory") from None
 

@@ -6,7 +6,6 @@ import errno
 import os
 import select
 import socket
-import struct
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -21,7 +20,7 @@ from .._system.latch import Latch
 from .._system.threads import Worker, report_exception
 from .._system.unpatched import SimpleQueue, Socket
 from . import messages
-from .connection import Duplicate, send
+from .connection import Duplicate, peer_ids, send
 from .listener import listen, remove, remove_at_exit
 from .messages import ExportBatch, Grant, Kind
 from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_address
@@ -30,7 +29,6 @@ from .ticket import Ticket, own_machine, own_network, own_socket_dir, socket_add
 _HANDSHAKE_TIMEOUT = 30.0
 # Anyone can connect, so limit the fds used by connections that have not yet sent a secret.
 _MAX_PENDING = 256
-_CREDENTIALS = struct.Struct("iII")
 
 
 class Importer(NamedTuple):
@@ -61,6 +59,9 @@ class Offer:
     # Set once it has been withdrawn and has no importer.
     drained: Latch = field(default_factory=Latch)
 
+    def answer(self) -> bytes:
+        return messages.encode_grant(self.seal, self.grant)
+
     def drop_holder(self) -> None:
         self.holder = None
 
@@ -72,6 +73,8 @@ class KeyService:
         self._folder = own_socket_dir()
         self._location = (own_machine(), own_network())
         self._offers: dict[bytes, Offer] = {}
+        # The sockets of published names, by fd.
+        self._added_listeners: dict[int, Socket] = {}
         # Connections by fd: those awaiting a request, with their deadlines, and those granted.
         self._pending: dict[int, tuple[Socket, float]] = {}
         self._granted: dict[int, tuple[Socket, Offer]] = {}
@@ -82,7 +85,7 @@ class KeyService:
         self._path = socket_address(self._name, self._folder) if self._folder else None
         if self._path:
             remove_at_exit(self._path)
-        self._listener = listen(self._name, self._folder)
+        self._listener = listen(socket_address(self._name, self._folder), self._folder)
         self._epoll = unpatched.epoll()
         fork.close_on_fork(self)
         self._epoll.register(self._listener, select.EPOLLIN)
@@ -107,6 +110,18 @@ class KeyService:
                 self._listen_again(self._path)
             self._offers[offer.secret] = offer
 
+    def add_listener(self, listener: Socket) -> None:
+        """Also accepts requests on another socket. Call it with `fork.lock` held."""
+        self._added_listeners[listener.fileno()] = listener
+        self._epoll.register(listener, select.EPOLLIN)
+
+    def close_listener(self, listener: Socket) -> None:
+        """Call it with `fork.lock` held."""
+        if self._added_listeners.pop(listener.fileno(), None):
+            with suppress(FileNotFoundError):  # `add_listener` was interrupted.
+                self._epoll.unregister(listener)
+        listener.close()
+
     def _listen_again(self, path: str) -> None:
         """Recreates a socket file that was removed.
 
@@ -114,7 +129,7 @@ class KeyService:
         """
         old = self._listener
         try:
-            new = listen(self._name, self._folder)
+            new = listen(path, self._folder)
             self._epoll.register(new, select.EPOLLIN)
             self._listener = new
         except BaseException:
@@ -128,7 +143,8 @@ class KeyService:
     def withdraw(self, offer: Offer, *, announce: bool) -> None:
         """Invalidates the key. With `announce`, also sends OWNER_GONE to its importers."""
         with fork.lock:
-            self._offers.pop(offer.secret, None)
+            if self._is_offered(offer):
+                del self._offers[offer.secret]
             # A forked child usually ends with os._exit, so this may be its last chance.
             if self._path and not self._offers and fork.is_forked_child():
                 remove(self._path)
@@ -141,6 +157,10 @@ class KeyService:
         if is_drained:
             offer.drained.set()
 
+    def _is_offered(self, offer: Offer) -> bool:
+        """The successive offers of a name have one secret."""
+        return self._offers.get(offer.secret) is offer
+
     def _serve_ready(self) -> None:
         with fork.lock:
             timeout = self._close_expired()
@@ -148,7 +168,9 @@ class KeyService:
         with fork.lock:
             for number, _ in events:
                 if number == self._listener.fileno():
-                    self._accept()
+                    self._accept(self._listener)
+                elif number in self._added_listeners:
+                    self._accept(self._added_listeners[number])
                 else:
                     self._serve(number)
 
@@ -158,14 +180,14 @@ class KeyService:
         except BaseException:
             report_exception()
 
-    def _accept(self) -> None:
+    def _accept(self, listener: Socket) -> None:
         if len(self._pending) >= _MAX_PENDING:
             self._make_room()
         try:
-            connection = fork.close_on_fork(self._listener.accept())
+            connection = fork.close_on_fork(listener.accept())
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE) and not self._make_room():
-                self._refuse_with_spare_fd()
+                self._refuse_with_spare_fd(listener)
             return
         try:
             connection.setblocking(False)
@@ -186,11 +208,11 @@ class KeyService:
                 return True
         return False
 
-    def _refuse_with_spare_fd(self) -> None:
+    def _refuse_with_spare_fd(self, listener: Socket) -> None:
         """With no fds left, closes a spare one in order to accept a connection and refuse it."""
         self._spare.close()
         try:
-            with closing(self._listener.accept()) as connection:
+            with closing(listener.accept()) as connection:
                 send(connection, messages.encode(Kind.TOO_MANY_CONNECTIONS))
         except OSError:
             # Another thread took the freed fd. The connection is still queued, so retry soon.
@@ -240,15 +262,14 @@ class KeyService:
         offer = self._offers.get(secret)
         if not offer:
             return Kind.UNKNOWN_SECRET
-        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        importer = Importer(*_CREDENTIALS.unpack(peer)[:2])
+        importer = Importer(*peer_ids(connection))
         if not offer.any_user and importer.uid != os.geteuid():
             return Kind.WRONG_USER
         try:
             copy = offer.on_connect and Duplicate(connection.fileno())
         except OSError:
             return Kind.TOO_MANY_CONNECTIONS
-        if not send(connection, messages.encode_grant(offer.seal, offer.grant), offer.fds):
+        if not send(connection, offer.answer(), offer.fds):
             return Kind.TOO_MANY_CONNECTIONS
         del self._pending[connection.fileno()]
         self._granted[connection.fileno()] = (connection, offer)
@@ -272,7 +293,7 @@ class KeyService:
         importer = offer.importers.pop(connection, None)
         if importer and offer.on_close:
             self._callbacks.put(partial(offer.on_close, importer))
-        if not offer.importers and offer.secret not in self._offers:
+        if not offer.importers and not self._is_offered(offer):
             self._callbacks.put(offer.drop_holder)
             offer.drained.set()
 

@@ -1,6 +1,8 @@
 import type { Batches, CudaVirtualInfo, Fd } from '@memlane/native';
 import { MemlaneError } from '@memlane/topology';
 import { addon } from '../../base/addon.js';
+import type { Resource } from '../../base/resource.js';
+import { Doorbell, mapDoorbellPage } from '../../gpu/doorbell.js';
 import type { CudaMapping } from '../base/cuda-mapping.js';
 import type { PackedKey } from '../../domain/contract.js';
 import type { Access } from '../../domain/mapping.js';
@@ -21,10 +23,31 @@ interface Chunk extends CudaVirtualInfo {
  * Exporting an fd and closing it take most of a millisecond each, so a mapping's keys share one.
  */
 const exports = new WeakMap<CudaMapping, Export>();
+/** These hold no fd: even a single VMM allocation is exported as a chunk, on each request. */
+const memberExports = new WeakMap<CudaMapping, Export>();
+const setDoorbells = new WeakMap<Resource, Doorbell>();
 
 export function packCudaKey(mapping: CudaMapping, access: Access): PackedKey {
-  const exported = exports.get(mapping) ?? exportMapping(mapping);
+  const exported = exports.get(mapping) ?? exportMapping(mapping, false);
   exports.set(mapping, exported);
+  return pack(mapping, access, exported, mapping.doorbell);
+}
+
+export function packCudaMember(mapping: CudaMapping, access: Access, set: Resource): PackedKey {
+  const exported =
+    exports.get(mapping) ?? memberExports.get(mapping) ?? exportMapping(mapping, true);
+  memberExports.set(mapping, exported);
+  const doorbell = setDoorbells.get(set) ?? set.adopt(new Doorbell(mapDoorbellPage));
+  setDoorbells.set(set, doorbell);
+  return pack(mapping, access, exported, doorbell);
+}
+
+function pack(
+  mapping: CudaMapping,
+  access: Access,
+  exported: Export,
+  doorbell: Doorbell,
+): PackedKey {
   return {
     type: mapping.type,
     byteLength: mapping.byteLength,
@@ -32,7 +55,7 @@ export function packCudaKey(mapping: CudaMapping, access: Access): PackedKey {
     // Only an fd keeps memory alive by itself. And wrapped memory may be reused by its library.
     needsOwner: exported.details.method !== 'vmm' || mapping.origin === 'registered',
     details: { ...exported.details },
-    descriptors: [mapping.doorbell.fd, ...exported.fds],
+    descriptors: [doorbell.fd, ...exported.fds],
     ...(exported.batches && { batches: exported.batches }),
   };
 }
@@ -44,7 +67,7 @@ function cannotShare(why: string): MemlaneError {
   );
 }
 
-function exportMapping(mapping: CudaMapping): Export {
+function exportMapping(mapping: CudaMapping, asChunks: boolean): Export {
   const { allocator, base, baseBytes, gpu } = mapping;
   const location = { uuid: mapping.home.uuid, baseBytes, offset: mapping.start - Number(base) };
   const text = (handle: Uint8Array): string => Buffer.from(handle).toString('base64');
@@ -61,7 +84,7 @@ function exportMapping(mapping: CudaMapping): Export {
 
   const chunks = describeChunks(mapping);
   const handleType = commonHandleType(chunks);
-  if (chunks.length > 1) {
+  if (asChunks || chunks.length > 1) {
     const sizes = BigUint64Array.from(chunks, ({ byteLength }) => BigInt(byteLength));
     return {
       details: { method: 'chunks', ...location, version: chunksVersion, handleType },

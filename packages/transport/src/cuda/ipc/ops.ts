@@ -9,7 +9,7 @@ import { CudaMapping } from '../base/cuda-mapping.js';
 import { detectCuda } from '../base/detect.js';
 import type { Gpus } from '../base/gpus.js';
 import { registerCuda } from '../base/register.js';
-import { packCudaKey } from './export.js';
+import { packCudaKey, packCudaMember } from './export.js';
 import { unpackCudaKey } from './import.js';
 import { CudaRawHandles } from './raw-handles.js';
 
@@ -22,13 +22,16 @@ export function cudaIpcOps(domain: MemoryDomain, gpus: Gpus, config: Config): Op
     return registerCuda(domain, gpus, base, byteLength);
   }
 
+  function checkCuda(mapping: Mapping): CudaMapping {
+    if (mapping instanceof CudaMapping) return mapping;
+    throw unsupported(domain, `share "${mapping.type}" memory`);
+  }
+
   return {
     sharing: {
       types: ['cuda'],
-      packKey(mapping, access) {
-        if (mapping instanceof CudaMapping) return packCudaKey(mapping, access);
-        throw unsupported(domain, `share "${mapping.type}" memory`);
-      },
+      packKey: (mapping, access) => packCudaKey(checkCuda(mapping), access),
+      packMember: (mapping, access, set) => packCudaMember(checkCuda(mapping), access, set),
       unpackKey: (key, device) => unpackCudaKey(domain, gpus, key, device),
     },
     ipc: domain.adopt(new MemHandles(domain, config, allocationAt)),

@@ -1,0 +1,1 @@
+"""Keys that are found by name."""

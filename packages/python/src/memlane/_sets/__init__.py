@@ -1,0 +1,1 @@
+"""Tensor sets: any number of named tensors under one key."""

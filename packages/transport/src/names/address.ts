@@ -1,0 +1,39 @@
+// Where a name is published. `docs/wire-format.md` has the layout.
+import { createHash } from 'node:crypto';
+import { checkString, MemlaneError } from '@memlane/topology';
+
+const maxNameBytes = 1024;
+
+export interface NameAddress {
+  /** Of the socket on which the name's publisher listens. */
+  readonly address: string;
+  /** What a reader sends in place of a key's secret. Anyone who knows the name can compute it. */
+  readonly secret: Uint8Array;
+}
+
+export const ownUid = (): number => process.geteuid?.() ?? -1;
+
+export function checkName(name: unknown): string {
+  const text = checkString('name', name);
+  const byteLength = Buffer.byteLength(text);
+  if (byteLength > maxNameBytes) {
+    const message = `A name has at most ${maxNameBytes} bytes of UTF-8, not ${byteLength}; choose a shorter one`;
+    throw new MemlaneError('LIMIT', message);
+  }
+  let problem: string | undefined;
+  if (text === '') problem = 'is empty; choose some text';
+  else if (/\p{Surrogate}/u.test(text)) problem = 'has half of a surrogate pair; use valid Unicode';
+  // Messages show names, and must never show a key.
+  else if (/ml[a-z]?\d+_[\w-]{60}/.test(text)) problem = 'is a key; pass the name first';
+  if (problem) throw new MemlaneError('INVALID_PARAM', `This name ${problem}`);
+  return text;
+}
+
+export function addressOf(name: string, socketDir: string | null, uid = ownUid()): NameAddress {
+  const digest = createHash('sha256').update(`${uid}:${name}`).digest();
+  const socket = `mln1-${digest.toString('hex', 0, 9)}`;
+  return {
+    address: socketDir === null ? `\0${socket}` : `${socketDir}/${socket}`,
+    secret: digest.subarray(16),
+  };
+}
