@@ -4,6 +4,7 @@ import type { Command } from '../command.js';
 import { FileContent } from '../content/file.js';
 import { unknownChoice, UsageError } from '../errors.js';
 import { serve } from './serve.js';
+import { serveTensors } from './serve-tensors.js';
 
 /** The memory types that can be shared. */
 const types = ['host', 'cuda', 'ze-device', 'ze-host'] as const;
@@ -12,16 +13,30 @@ export const shareCommand: Command = {
   name: 'share',
   summary: 'Load a file into GPU or host memory, and hold it for other processes',
   usage: `Usage: memlane share FILE [--type TYPE] [--device N]
+       memlane share --tensors PATH [--name NAME] [--type TYPE] [--device N]
 
 Loads FILE, prints a read-only key on stdout, and holds the memory until SIGINT or SIGTERM.
 Importers are reported on stderr as they arrive and leave.
 
-  --type TYPE  One of ${types.join(', ')}. Default: GPU memory if there is a GPU
-  --device N   The GPU's index, as listed by \`memlane info\``,
+  --tensors PATH  Share a safetensors file, an index of shards or their folder as a tensor set.
+                  SIGHUP loads it again and prints a new key; if that fails, the old key stays
+  --name NAME     With --tensors, also publish each key under this name
+  --type TYPE     One of ${types.join(', ')}. Default: GPU memory if there is a GPU
+  --device N      The GPU's index, as listed by \`memlane info\``,
 
   async run(args) {
-    const { flags, operands } = parseArguments(args, { type: 'string', device: 'string' }, 1);
-    if (operands.length === 0) throw new UsageError('share needs a file: memlane share FILE');
+    const { flags, operands } = parseArguments(
+      args,
+      { type: 'string', device: 'string', tensors: 'string', name: 'string' },
+      1,
+    );
+    const { tensors, name } = flags;
+    if (tensors === undefined && name !== undefined)
+      throw new UsageError('--name needs --tensors PATH');
+    if (tensors === undefined && operands.length === 0)
+      throw new UsageError('share needs a file: memlane share FILE');
+    if (tensors !== undefined && operands.length > 0)
+      throw new UsageError('share takes FILE or --tensors PATH, not both');
     const type = types.find((known) => known === flags.type);
     if (flags.type !== undefined && !type) throw unknownChoice('--type', flags.type, types);
     const index = flags.device === undefined ? undefined : deviceIndex(flags.device, type);
@@ -29,6 +44,11 @@ Importers are reported on stderr as they arrive and leave.
     const context = createContext();
     let file: FileContent | undefined;
     try {
+      if (tensors !== undefined)
+        return await serveTensors(context, tensors, name, {
+          type,
+          device: deviceAt(context, index),
+        });
       file = FileContent.open(operands[0]);
       if (file.byteLength === 0)
         throw new Error(`${JSON.stringify(file.name)} is empty, so there is nothing to share`);

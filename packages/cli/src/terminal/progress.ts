@@ -5,17 +5,21 @@ const redrawInterval = 80;
 const barWidth = 24;
 const clearLine = '\r\x1b[K';
 
-/** Runs `work` with a progress bar on stderr, if that is a terminal. Erases the bar at the end. */
+/**
+ * Runs `work` with a progress bar on stderr, if that is a terminal. Erases the bar at the end.
+ * If `knownTotal` is 0, the bar appears once `work` has reported a total.
+ */
 export async function withProgress<T>(
   label: string,
-  totalBytes: number,
-  work: (report: (doneBytes: number) => void) => Promise<T>,
+  knownTotal: number,
+  work: (report: (doneBytes: number, totalBytes?: number) => void) => Promise<T>,
 ): Promise<T> {
   const { stderr } = process;
-  if (!stderr.isTTY || totalBytes === 0) return work(() => undefined);
+  if (!stderr.isTTY) return work(() => undefined);
 
   let drawnAt = -Infinity;
-  const draw = (doneBytes: number): void => {
+  const draw = (doneBytes: number, totalBytes = knownTotal): void => {
+    if (totalBytes === 0) return;
     if (doneBytes < totalBytes && performance.now() - drawnAt < redrawInterval) return;
     drawnAt = performance.now();
     const fraction = doneBytes / totalBytes;
