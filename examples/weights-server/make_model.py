@@ -1,20 +1,13 @@
-"""Writes a small model with random weights to a safetensors file."""
+"""Saves a model of random weights in shards. Usage: make_model.py numpy|llama FOLDER VERSION"""
 
+import importlib
 import json
 import sys
+from pathlib import Path
 
-import numpy
+kind, folder, version = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
+folder.mkdir(exist_ok=True)
+importlib.import_module(f"{kind}_net").save_random(folder, seed=version)
 
-SHAPES = {"embedding": (64, 256), "hidden": (1024, 256), "output": (4, 1024)}
-
-random = numpy.random.default_rng(seed=0)
-entries, data = {}, b""
-for name, shape in SHAPES.items():
-    start = len(data)
-    data += random.normal(scale=0.1, size=shape).astype("float32").tobytes()
-    entries[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, len(data)]}
-
-header = json.dumps(entries).encode()
-header += b" " * (-len(header) % 8)
-with open(sys.argv[1], "wb") as file:
-    file.write(len(header).to_bytes(8, "little") + header + data)
+index = folder / "model.safetensors.index.json"
+index.write_text(json.dumps({**json.loads(index.read_text()), "metadata": {"version": version}}))

@@ -1,31 +1,42 @@
-"""Runs a small model on the server's weights, and shares its output back."""
+"""Answers each line of token ids with the model's scores, on whichever weights are the newest.
+
+Usage: worker.py numpy|llama [NAME]
+"""
 
 import importlib
 import json
 import sys
 import threading
+from collections.abc import Callable
 
 import memlane
-from weights import tensor_views
 
-request = json.load(sys.stdin)
+kind, name = (*sys.argv[1:], "model")[:2]
+Model = importlib.import_module(f"{kind}_net").Model
 
-with memlane.open(request["key"]) as memory:
-    on_gpu = memory.type == "cuda"
-    xp = importlib.import_module("torch" if on_gpu else "numpy")
-    weights = {name: xp.from_dlpack(view) for name, view in tensor_views(memory).items()}
+current: tuple[object, Callable[[list[int]], list[float]]]
+is_ready = threading.Event()
 
-# The tensors keep the memory mapped after the `with` block ends.
-hidden = xp.tanh(weights["hidden"] @ weights["embedding"][request["prompt"]])
-scores = weights["output"] @ hidden
 
-if on_gpu:
-    output = scores  # A GPU tensor is shared in place, with no copy.
-else:
-    output = memlane.allocate(scores.nbytes, type="host")
-    output.write(scores)
+def follow_the_server() -> None:
+    global current
+    for key in memlane.watch(name):
+        try:
+            # The model's tensors keep the memory mapped after the `with` block ends.
+            with memlane.open_tensors(key) as weights:
+                current = weights.metadata["version"], Model(weights)
+            is_ready.set()
+        except memlane.MemlaneError as error:
+            # With STALE_KEY, the key has just been replaced, and `watch` gives the next one.
+            print(error, file=sys.stderr)
 
-server_is_done = threading.Event()
-with memlane.share(output, access="read", on_close=lambda _: server_is_done.set()) as shared:
-    print(shared.key, flush=True)
-    server_is_done.wait(timeout=60)
+
+def answer(tokens: list[int]) -> dict[str, object]:
+    version, model = current  # A request finishes on the version that it started with.
+    return {"version": version, "scores": model(tokens)}
+
+
+threading.Thread(target=follow_the_server, daemon=True).start()
+is_ready.wait()
+for line in sys.stdin:
+    print(json.dumps(answer([int(token) for token in line.split()])), flush=True)

@@ -1,15 +1,12 @@
 import { createHash } from 'node:crypto';
-import { join } from 'node:path';
 import { expect } from 'chai';
 import { pattern } from '../support/bytes.js';
 import { needsRealGpu, withoutGpu } from '../support/driver.js';
 import { eventually } from '../support/expectations.js';
 import { startGateway } from './support/gateway.js';
 import { inRepository, needsModules, runProgram, runPython } from './support/python.js';
-import { scratchFolder } from './support/scratch.js';
 
 const example = (path) => inRepository(`examples/${path}`);
-const numbersIn = (text) => text.split(/[ ,]/).map(Number);
 
 async function runExample(path, type, ...args) {
   const env = type === 'host' ? withoutGpu : {};
@@ -17,17 +14,6 @@ async function runExample(path, type, ...args) {
   expect(stdout).to.include(`${type} memory`);
   return stdout;
 }
-
-/** The example's model, run on weights that are read from the file. */
-const expectedScores = `
-import json, sys, numpy
-file = open(sys.argv[1], "rb").read()
-start = 8 + int.from_bytes(file[:8], "little")
-w = {
-    name: numpy.frombuffer(file[start:][slice(*e["data_offsets"])], "f4").reshape(e["shape"])
-    for name, e in json.loads(file[8:start]).items()
-}
-print((numpy.tanh(w["embedding"][:4] @ w["hidden"].T) @ w["output"].T).tolist())`;
 
 /** Of a decoder's heads in the prefilled blocks from `first` up to `end`, whose values count up. */
 function kvChecksum(rank, first, end) {
@@ -39,21 +25,6 @@ function kvChecksum(rank, first, end) {
 }
 
 const checks = {
-  async 'the weights server'(type) {
-    const model = join(scratchFolder(), 'model.safetensors');
-    await runPython([example('weights-server/make_model.py'), model]);
-    const [output, expected] = await Promise.all([
-      runExample('weights-server/server.js', type, model),
-      runPython(['-c', expectedScores, model]),
-    ]);
-    expect(new Set(output.match(/Process \d+ has opened/g)), output).to.have.length(4);
-    for (const [prompt, scores] of JSON.parse(expected.stdout).entries()) {
-      const printed = numbersIn(output.match(`Prompt ${prompt} scores (.*)`)[1]);
-      expect(printed, output).to.have.length(scores.length);
-      printed.forEach((score, i) => expect(score, output).to.be.closeTo(scores[i], 1e-4));
-    }
-  },
-
   async 'the KV-cache hand-off'(type) {
     const output = await runExample('kv-handoff/prefill.js', type);
     for (const rank of [0, 1]) {
@@ -165,7 +136,7 @@ describe('The Python examples', () => {
     });
   }
 
-  it('runs all four on the GPU with PyTorch', async function () {
+  it('runs all three on the GPU with PyTorch', async function () {
     needsRealGpu(this);
     needsModules(this, 'numpy', 'torch');
     const outcomes = await Promise.allSettled(Object.values(checks).map((check) => check('cuda')));

@@ -1,208 +1,161 @@
-// One copy of a model's weights under four workers, from loading until the last byte is freed.
-import { readFileSync, readlinkSync, statSync } from 'node:fs';
+// The weights server: four workers on one copy of a model, through a swap and a restart.
+import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { createContext } from '@memlane/protocol';
+import { createInterface } from 'node:readline';
 import { expect } from 'chai';
-import { loadSafetensors } from '../../examples/weights-server/safetensors.js';
-import { readBytes } from '../support/bytes.js';
-import { owned, testContext } from '../support/cleanup.js';
-import { gpuFreeBytes, needsRealGpu } from '../support/driver.js';
-import { eventually, expectBytes } from '../support/expectations.js';
-import { readFds } from '../support/proc.js';
+import { MiB, range } from '../guarantees/support/sizes.js';
+import { afterTest } from '../support/cleanup.js';
+import { gpuFreeBytes, needsRealGpu, withoutGpu } from '../support/driver.js';
+import { eventually } from '../support/expectations.js';
 import { PythonPeer } from './support/python-peer.js';
-import { inRepository, needsModules, runPython } from './support/python.js';
+import { inRepository, needsModules, pythonEnv, pythonPath } from './support/python.js';
 import { scratchFolder } from './support/scratch.js';
 
-const folder = inRepository('examples/weights-server');
-const onAll = (peers, ...call) => Promise.all(peers.map((peer) => peer.run(...call)));
+const example = (file) => inRepository(`examples/weights-server/${file}`);
+const prompts = range(4).map((i) => [i + 1, 7 * i, 999 - i]);
 
-async function startPeers(source, variables) {
-  const peers = Array.from({ length: 5 }, () => new PythonPeer());
-  await onAll(peers, 'import sys; sys.path.append(folder)', { folder });
-  await onAll(peers, 'from weights import tensor_views');
-  await onAll(peers, source, variables);
-  const [reference, ...workers] = peers;
-  return { reference, workers };
+/** How each model is loaded without memlane. */
+const normalLoads = {
+  numpy: `
+    from safetensors.numpy import load_file
+    def load(folder):
+        shards = pathlib.Path(folder).glob("*.safetensors")
+        return net.Model({name: array for path in shards for name, array in load_file(path).items()})`,
+  llama: `
+    import torch
+    def load(folder):
+        llama = net.LlamaForCausalLM.from_pretrained(folder).to(device).requires_grad_(False)
+        assert len(list(pathlib.Path(folder).glob("*.safetensors"))) > 1
+        return lambda tokens: llama(torch.tensor([tokens], device=device)).logits[0, -1].tolist()`,
+};
+
+class Program {
+  constructor(command, args, env) {
+    this.process = spawn(command, args, {
+      env: pythonEnv(env),
+      stdio: ['pipe', 'pipe', 'inherit'],
+    });
+    this.exited = once(this.process, 'exit');
+    this.lines = createInterface(this.process.stdout)[Symbol.asyncIterator]();
+    afterTest(() => this.kill());
+  }
+
+  async nextLine() {
+    const { value } = await this.lines.next();
+    return value ?? expect.fail(`${this.process.spawnargs.join(' ')} has ended`);
+  }
+
+  kill() {
+    this.process.kill('SIGKILL');
+    return this.exited;
+  }
 }
 
-function shareCounting(weights) {
-  const pids = new Set();
-  const key = weights.share({
-    access: 'read',
-    onOpen: ({ pid }) => pids.add(pid),
-    onClose: ({ pid }) => pids.delete(pid),
-  });
-  const expectImporters = (peers) =>
-    eventually(() => expect([...pids]).to.have.members(peers.map((peer) => peer.process.pid)));
-  return { key, expectImporters };
+/** The inodes of the shared host memory of over 1 MiB that a process maps. */
+function hostCopies({ process }) {
+  const maps = readFileSync(`/proc/${process.pid}/maps`, 'latin1');
+  const found = [...maps.matchAll(/^(\w+)-(\w+) .* (\d+) +\/memfd:memlane/gm)];
+  const large = found.filter(([, start, end]) => parseInt(end, 16) - parseInt(start, 16) > MiB);
+  return [...new Set(large.map(([, , , inode]) => inode))];
 }
 
-/** The inodes of the shared memory that a process maps, or has an fd for. */
-function sharedFiles(pid) {
-  const maps = readFileSync(`/proc/${pid}/maps`, 'latin1');
-  const inodes = [...maps.matchAll(/(\d+) +\/memfd:memlane/g)].map(([, inode]) => Number(inode));
-  const held = readFds(pid, (path) =>
-    readlinkSync(path).includes('memfd:memlane') ? statSync(path).ino : [],
+async function serveSwapAndRestart(kind, type) {
+  const [folder, name] = [scratchFolder(), randomUUID()];
+  const env = type === 'host' ? withoutGpu : {};
+  const workers = prompts.map(
+    () => new Program(pythonPath(), [example('worker.py'), kind, name], env),
   );
-  return [...new Set([...inodes, ...held])];
-}
+  const reference = new PythonPeer({ env });
+  const device = type === 'host' ? 'cpu' : 'cuda';
+  const setUp = `
+    import importlib, pathlib, runpy, sys
+    sys.path.append(example)
+    net = importlib.import_module(f"{kind}_net")
+    for version in "12":
+        sys.argv[1:] = [kind, f"{folder}/{version}", version]
+        runpy.run_path(f"{example}/make_model.py")`;
+  await reference.run(setUp, { example: example(''), kind, folder, device, prompts });
+  await reference.run(normalLoads[kind]);
+  const expected = await reference.run(
+    '{v: list(map(load(f"{folder}/{v}"), prompts)) for v in "12"}',
+  );
+  expect(new Set(Object.values(expected).flat().map(String))).to.have.length(8);
+  await reference.kill();
 
-describe('Four Python workers on one copy of the weights', () => {
-  it('match a normal load with NumPy, and free all host memory', async function () {
-    needsModules(this, 'numpy');
-    const path = join(scratchFolder(), 'model.safetensors');
-    const [{ reference, workers }] = await Promise.all([
-      startPeers(`
-        import numpy
-        def run(w, prompt):
-            return w["output"] @ numpy.tanh(w["hidden"] @ w["embedding"][prompt])`),
-      runPython([join(folder, 'make_model.py'), path]),
-    ]);
-    const expected = await reference.run(
-      `import json
-file = open(path, "rb").read()
-start = 8 + int.from_bytes(file[:8], "little")
-w = {
-    name: numpy.frombuffer(file[start:][slice(*e["data_offsets"])], "f4").reshape(e["shape"])
-    for name, e in json.loads(file[8:start]).items()
-}
-[run(w, prompt).tobytes() for prompt in range(4)]`,
-      { path },
-    );
+  const link = join(folder, 'current');
+  const select = (version) => (rmSync(link, { force: true }), symlinkSync(`${version}`, link));
+  const startServer = () => new Program(process.execPath, [example('server.js'), link, name], env);
+  select(1);
+  let server = startServer();
+  expect(await server.nextLine()).to.equal(`Serving version 1 from ${type} memory`);
 
-    const before = sharedFiles(process.pid);
-    const context = testContext({ transports: ['shm'] });
-    const weights = await loadSafetensors(context, path);
-    const file = sharedFiles(process.pid).filter((inode) => !before.includes(inode));
-    expect(file).to.have.length(1);
-    const { key, expectImporters } = shareCounting(weights);
-    await onAll(
-      workers,
-      'w = {name: numpy.from_dlpack(v) for name, v in tensor_views(memlane.open(key)).items()}',
-      { key },
-    );
-    await expectImporters(workers);
-
-    for (const [prompt, worker] of workers.entries()) {
-      expect(sharedFiles(worker.process.pid)).to.deep.equal(file);
-      const outputKey = await worker.run(
-        `
-        output = memlane.allocate(16, type="host")
-        numpy.asarray(output.view("float32"))[:] = run(w, prompt)
-        output.share().key`,
-        { prompt },
+  // Each worker has a request in flight from here to the end, and every answer is checked.
+  const answered = workers.map(() => ({ version: 0, count: 0 }));
+  let isOver = false;
+  const serving = Promise.all(
+    workers.map(async (worker, i) => {
+      while (!isOver) {
+        worker.process.stdin.write(`${prompts[i].join(' ')}\n`);
+        const { version, scores } = JSON.parse(await worker.nextLine());
+        expect(String(scores), `worker ${i}, version ${version}`).to.equal(
+          String(expected[version][i]),
+        );
+        answered[i] = { version, count: answered[i].count + 1 };
+      }
+    }),
+  );
+  async function expectServing(version) {
+    const before = answered.map(({ count }) => count);
+    const check = () =>
+      answered.forEach((now, i) =>
+        expect([now.version, now.count > before[i] + 3]).to.deep.equal([version, true]),
       );
-      const output = await context.open(outputKey);
-      expectBytes(Buffer.from(output.arrayBuffer), expected[prompt]);
-      output.release();
-    }
+    await Promise.race([serving, eventually(check, 90_000)]);
+  }
 
-    const [victim, ...rest] = workers;
-    await victim.kill();
-    await expectImporters(rest);
-    await onAll(rest, 'del w; output.release()');
-    await expectImporters([]);
-    weights.release();
-    await eventually(() => {
-      for (const { process } of rest) expect(sharedFiles(process.pid)).to.deep.equal([]);
-      expect(before).to.include.members(sharedFiles(process.pid));
-    });
+  try {
+    await expectServing(1);
+    const freeWithOneCopy = type === 'cuda' && gpuFreeBytes();
+    const expectOneCopy = () =>
+      eventually(() => {
+        // The weights have 324 MiB. Contexts take and return a few MiB of their own.
+        if (type === 'cuda')
+          return expect(Math.abs(freeWithOneCopy - gpuFreeBytes())).to.be.below(100 * MiB);
+        expect(hostCopies(server)).to.have.length(1);
+        for (const worker of workers) expect(hostCopies(worker)).to.deep.equal(hostCopies(server));
+      });
+    await expectOneCopy();
+
+    select(2);
+    server.process.kill('SIGHUP');
+    await expectServing(2);
+    await expectOneCopy();
+
+    await server.kill();
+    await expectServing(2);
+    select(1);
+    server = startServer();
+    await expectServing(1);
+    await expectOneCopy();
+  } finally {
+    isOver = true;
+    await serving;
+  }
+}
+
+describe('The weights server, swapped and restarted under four workers', () => {
+  it('matches a normal load with NumPy, from one copy in host memory', function () {
+    needsModules(this, 'numpy', 'safetensors');
+    return serveSwapAndRestart('numpy', 'host');
   });
 
-  it('match a normal load with PyTorch, and free all GPU memory', async function () {
+  it("matches a Llama's normal load exactly, from one copy in GPU memory", function () {
     needsRealGpu(this);
-    needsModules(this, 'torch', 'safetensors');
-    // A quarter of the weights. Contexts take and return a few MiB of their own.
-    const slack = 64 << 20;
-    const freeAtFirst = gpuFreeBytes();
-    const path = join(scratchFolder(), 'model.safetensors');
-    const { reference, workers } = await startPeers(
-      `
-      import gc, torch
-      from safetensors.torch import load_file, save_file
-      from torch import nn
-
-      torch.set_grad_enabled(False)
-      torch.zeros(1, device="cuda")
-
-      def build(device):
-          kind = {"device": device, "dtype": torch.bfloat16}
-          return nn.Sequential(
-              nn.LayerNorm(4096, **kind),
-              nn.Linear(4096, 16384, **kind),
-              nn.GELU(),
-              nn.Linear(16384, 4096, **kind),
-          )
-
-      def run(model, prompt):
-          x = torch.randn(8, 4096, generator=torch.Generator().manual_seed(prompt))
-          return model(x.to("cuda", torch.bfloat16))`,
-      { path },
-    );
-    const expected = await reference.run(`
-      save_file(build("cuda").state_dict(), path)
-      model = build("cuda")
-      model.load_state_dict(load_file(path))
-      [run(model, prompt).cpu().view(torch.uint8).numpy().tobytes() for prompt in range(4)]`);
-    expect(new Set(expected.map((bytes) => bytes.toString('hex')))).to.have.length(4);
-
-    const context = owned(createContext());
-    const weights = await loadSafetensors(context, path);
-    expect(weights.type).to.equal('cuda');
-    expect(weights.byteLength).to.be.above(4 * slack);
-    const { key, expectImporters } = shareCounting(weights);
-
-    const freeWithOneCopy = gpuFreeBytes();
-    const allocatedByTorch = await onAll(
-      workers,
-      `
-      allocated = torch.cuda.memory_allocated()
-      model = build("meta")
-      with memlane.open(key) as memory:
-          state = {name: torch.from_dlpack(view) for name, view in tensor_views(memory).items()}
-      model.load_state_dict(state, assign=True)
-      del state
-      torch.cuda.memory_allocated() - allocated`,
-      { key },
-    );
-    expect(allocatedByTorch).to.deep.equal([0, 0, 0, 0]);
-    expect(freeWithOneCopy - gpuFreeBytes(), 'what four workers took').to.be.below(slack);
-    await expectImporters(workers);
-
-    const runAndCompare = async (worker, prompt) => {
-      const share = 'result = run(model, prompt); shared = memlane.share(result); shared.key';
-      const output = await context.open(await worker.run(share, { prompt }));
-      expect(output).to.include({ type: 'cuda', transport: 'cuda_ipc' });
-      expectBytes(await readBytes(context, output), expected[prompt], `prompt ${prompt}'s bytes`);
-      // These are the tensor's own bytes: a change to it shows here.
-      await worker.run('result.zero_(); torch.cuda.synchronize()');
-      expectBytes(await readBytes(context, output), Buffer.alloc(output.byteLength));
-      output.release();
-      await worker.run('shared.revoke(timeout=15)');
-    };
-    await Promise.all(workers.map(runAndCompare));
-
-    const [victim, ...rest] = workers;
-    await Promise.all([victim.kill(), reference.kill()]);
-    await expectImporters(rest);
-    weights.release();
-    await weights.released;
-    await Promise.all(rest.map(runAndCompare));
-
-    // The workers are the last holders, and stay alive for now.
-    const freeWhileHeld = gpuFreeBytes();
-    await onAll(rest, 'del model; gc.collect()');
-    await eventually(() => {
-      const returned = gpuFreeBytes() - freeWhileHeld;
-      expect(returned, 'what came back with the last tensor').to.be.above(
-        weights.byteLength - slack,
-      );
-    });
-
-    for (const [i, ending] of (await Promise.all(rest.map((peer) => peer.finish()))).entries())
-      expect(ending, rest[i].stderr).to.deep.equal([0, null]);
-    context.release();
-    await context.released;
-    await eventually(() => expect(freeAtFirst - gpuFreeBytes(), 'still taken').to.be.below(slack));
+    needsModules(this, 'torch', 'transformers');
+    this.timeout(180_000);
+    return serveSwapAndRestart('llama', 'cuda');
   });
 });
