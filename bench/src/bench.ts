@@ -7,6 +7,7 @@ import { fromRoot, run, Worker } from './programs.js';
 import { attempt, log, logFailure } from './progress.js';
 import { rows, sweepBaseline, type Row } from './rows.js';
 import { Serving } from './serving.js';
+import { TensorSets } from './tensor-sets.js';
 import { parseTrial } from './trial.js';
 import { measureUcx } from './ucx.js';
 
@@ -20,6 +21,7 @@ export class Bench {
   readonly #isQuick: boolean;
   readonly #serving: Serving | undefined;
   readonly #handOver: Worker | undefined;
+  readonly #tensorSets: TensorSets | undefined;
 
   constructor(context: Context, isChosen: (name: string) => boolean, isQuick: boolean) {
     const hasGpu = context.devices.length > 0;
@@ -36,6 +38,8 @@ export class Bench {
     this.#serving = needsCache ? new Serving(context, isQuick) : undefined;
     const needsHandOver = peers.includes('torch/hand-over');
     this.#handOver = needsHandOver ? Worker.python('torch_hand_over.py') : undefined;
+    const needsSets = this.rows.some(({ scenario }) => scenario.includes('/tensor-set/'));
+    this.#tensorSets = needsSets ? new TensorSets(context, isQuick) : undefined;
   }
 
   get isEmpty(): boolean {
@@ -50,6 +54,7 @@ export class Bench {
     await Promise.allSettled([
       needsDriver && compileDriver(),
       this.#serving?.ready,
+      this.#tensorSets?.ready,
       this.#handOver?.call('measure'),
     ]);
   }
@@ -71,10 +76,11 @@ export class Bench {
     const peers = this.#peersOf((scenario) => (parseTrial(scenario) ? {} : figures[scenario]));
     const names = new Set([...this.rows.map(({ scenario }) => scenario), ...peers]);
     const trials = [...names].flatMap((name) => parseTrial(name) ?? []);
-    const [serving, handOver] = [this.#serving, this.#handOver];
+    const [serving, handOver, tensorSets] = [this.#serving, this.#handOver, this.#tensorSets];
     if (serving) await add('the trials', () => serving.measure(trials));
     if (handOver)
       figures['torch/hand-over'] = await attempt('torch/hand-over', () => handOver.call('measure'));
+    if (tensorSets) await add('tensor sets', () => tensorSets.measure());
 
     for (const where of ['gpu', 'host'] as const) {
       const sizes = this.rows.flatMap(({ scenario, baseline }) => {
@@ -94,7 +100,7 @@ export class Bench {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#serving?.close(), this.#handOver?.close()]);
+    await Promise.all([this.#serving?.close(), this.#handOver?.close(), this.#tensorSets?.close()]);
   }
 
   /** The baselines of the rows whose scenario has a figure. */

@@ -163,6 +163,22 @@ const channelRows: Row[] = [
   },
 ];
 
+const tensorSetRows: Row[] = [
+  {
+    scenario: 'gpu/tensor-set/load/8GiB',
+    ...namedBaseline("safetensors' `load_file`", 'safetensors/load'),
+    target: ['speed', 3],
+  },
+  ...['loaded', 'from-pytorch'].flatMap((source): Row[] => {
+    const scenario = `gpu/tensor-set/state-dict/700-${source}`;
+    const peer = namedBaseline('`torch.multiprocessing`', 'torch/state-dict');
+    return [
+      { scenario, ...peer, target: ['speed', 5] },
+      { scenario, target: ['max', 0.02] },
+    ];
+  }),
+];
+
 /** The scenarios that a user would choose by. */
 export const headlines = [
   'serving/to-host/256-blocks-beside-model',
@@ -172,6 +188,8 @@ export const headlines = [
   'serving/to-gpu/16-blocks-first-calls',
   'python/to-gpu/16-blocks-beside-model',
   'python/to-host/256-blocks-beside-model',
+  'gpu/tensor-set/load/8GiB',
+  'gpu/tensor-set/state-dict/700-loaded',
   'gpu/put/16384x4KiB-new-indices',
   'gpu/ping-pong/4KiB',
   'gpu/hand-over/64MiB',
@@ -181,6 +199,7 @@ export const rows: readonly Row[] = [
   ...servingRows,
   ...pythonRows,
   ...channelRows,
+  ...tensorSetRows,
 
   ...['256MiB', '1GiB'].flatMap((size) =>
     [driver, ucx('ucp_put_bw')].map((baseline): Row => ({
