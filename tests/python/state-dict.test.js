@@ -28,7 +28,8 @@ describe("Python's share_tensors", () => {
   });
 
   it('does not take an invalid GPU address for host memory', () => {
-    const source = 'from raw_cuda import *; use_gpu(); memlane.share_tensors({"w": Array(4096, (8,))})';
+    const source =
+      'from raw_cuda import *; use_gpu(); memlane.share_tensors({"w": Array(4096, (8,))})';
     return expectRejection(new PythonPeer().run(source), 'UNSUPPORTED', 'not in GPU memory');
   });
 

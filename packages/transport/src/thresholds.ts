@@ -62,7 +62,7 @@ export const thresholds = {
   maxUngatheredPieces: 4096,
   /**
    * While a gather waits for its time slice, this many pieces go by a DMA each. Beside a model,
-   * 512 MiB then reach the host in 11.5 ms, against 12.3 ms with twice as many.
+   * 512 MiB then reach the host in about 11.3 ms, against 12.3 with 4,096 and 12 with 1,536.
    */
   piecesBesideGather: 2048,
   /** A kernel moves this much over PCIe in 20 µs. Staging would not make it shorter. */
