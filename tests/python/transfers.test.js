@@ -102,10 +102,12 @@ describe("The routes of Python's transfers", () => {
     const python = await start();
     const taken = await python.run(`
       both = sides(${staged})
-      before = live_counts()["mappings"]
-      check_transfer(memlane.put, *both, 7)
-      live_counts()["mappings"] - before`);
-    expect(taken).to.equal(1);
+      before, taken = live_counts()["mappings"], []
+      # Counted at once, since checking the bytes can take until the memory is idle.
+      count = lambda: taken.append(live_counts()["mappings"] - before)
+      check_transfer(memlane.put, *both, 7, on_queued=count)
+      taken`);
+    expect(taken).to.deep.equal([1]);
     await eventually(async () =>
       expect(await python.run('live_counts()["mappings"] - before')).to.equal(0),
     );

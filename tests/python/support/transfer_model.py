@@ -116,7 +116,7 @@ def pool(place, count, block_bytes):
     return paged_cache(place, 1, count, 1, block_bytes)
 
 
-def check_transfer(call, local, remote, count, **options):
+def check_transfer(call, local, remote, count, on_queued=lambda: None, **options):
     """Moves random blocks between two lists of series, and compares every byte of both."""
     elements = [[(s, i) for s in side for i in range(len(s.blocks))] for side in (local, remote)]
     here, there = (random.sample(range(len(side)), count) for side in elements)
@@ -124,7 +124,9 @@ def check_transfer(call, local, remote, count, **options):
         memlane.create_local_mem_list([series.blocks for series in local]),
         memlane.create_remote_mem_list([series.blocks for series in remote]),
     )
-    call(*lists, local_indices=here, remote_indices=there, **options).wait()
+    transfer = call(*lists, local_indices=here, remote_indices=there, **options)
+    on_queued()
+    transfer.wait()
     for i, j in zip(here, there):
         runs = [series.runs(index) for series, index in (elements[0][i], elements[1][j])]
         move(*(runs if call is memlane.put else runs[::-1]))
