@@ -114,9 +114,10 @@ describe("UCX's own ports", () => {
         const put = forgedPut(addresses[i], pattern(4096, 'forged'));
         return { socket, sent: new Promise((sent) => socket.write(put, sent)) };
       });
+      // The importer is already screening, and may reset its stranger before that can write.
+      expect(await strangers[0].sent).to.be.oneOf([undefined, null]);
       for (const { socket, sent } of strangers) {
-        expect(await sent).to.be.oneOf([undefined, null]);
-        if (leaves) socket.resetAndDestroy();
+        if (!(await sent) && leaves) socket.resetAndDestroy();
       }
       proxy.resume();
       expectPattern(await reading, 'a');
