@@ -147,6 +147,18 @@ describe('UCX in its process', () => {
     });
   });
 
+  it('fails with LIMIT if there is too little address space, and works once there is', async () => {
+    const [key, peer] = [await shareIn(await listeningPeer(), 'a', host), await remotePeer()];
+    await readIn(peer, key);
+    const { pid } = peer.process;
+    const limit = (max) => execFileSync('prlimit', [`--pid=${pid}`, `--as=${max}:`]);
+    const [kibibytes] = /(?<=^VmSize:\s+)\d+/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'));
+    limit(kibibytes * 1024 + (64 << 20));
+    await expectRejection(readIn(peer, key), 'LIMIT', 'address space for UCX');
+    limit('unlimited');
+    expectPattern(await readIn(peer, key), 'a');
+  });
+
   it('fails with LIMIT if there are too few fds for its thread, and works once there are', async () => {
     const [key, peer] = [await shareIn(await listeningPeer(), 'a', host), await remotePeer()];
     const { pid } = peer.process;

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include <condition_variable>
 #include <mutex>
@@ -22,6 +23,16 @@ constexpr size_t kMaxFreeStagingBuffers = 32;
 // The fds that a link opens while it connects, and the fds to leave for the rest of the process.
 // UCX must not run out: it stops listening at the first accept that fails.
 constexpr size_t kFdsToConnect = 9, kSpareFds = 32;
+
+// The address space that a link takes while it connects: a stack, a malloc arena and UCX's pools.
+constexpr size_t kBytesToConnect = 128 << 20;
+
+// UCX aborts or crashes if some of its allocations fail. The limit is that of `ulimit -v`.
+void CheckFreeAddressSpace(size_t bytes) {
+  void* const range = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (range == MAP_FAILED) throw SystemFailure("checking for address space for UCX", EAGAIN);
+  munmap(range, bytes);
+}
 
 // The links whose threads may be inside UCX. Never destroyed, since an atexit handler uses it.
 struct RunningLinks {
@@ -73,6 +84,7 @@ void Link::Start() {
   for (const Link* link : running.links) connecting += !link->is_wired_up_;
   CheckFreeFds("checking for free file descriptors for UCX",
                connecting * kFdsToConnect + kSpareFds);
+  CheckFreeAddressSpace(connecting * kBytesToConnect);
   std::thread(&Link::Main, this).detach();
   running.links.insert(this);
 }
