@@ -97,10 +97,4 @@ export const thresholds = {
    * two take 17 µs.
    */
   maxCounterSpanBytes: 32 * KiB,
-
-  /**
-   * A network message with more GPU ranges than this is batched with others, and copied by a kernel.
-   * This many memcpys, at 4 µs each, take as long as the message takes to cross loopback TCP.
-   */
-  maxUnbatchedRanges: 16,
 };
