@@ -5,7 +5,6 @@
 #include <array>
 #include <optional>
 #include <string>
-#include <tuple>
 
 namespace memlane::net {
 
@@ -18,11 +17,6 @@ std::string TextOf(const Ip& ip);
 struct Address {
   Ip ip;
   uint16_t port;
-
-  bool operator==(const Address& other) const { return ip == other.ip && port == other.port; }
-  bool operator<(const Address& other) const {
-    return std::tie(ip, port) < std::tie(other.ip, other.port);
-  }
 };
 
 // These return nullopt unless the fd is an IP socket that has such an address.

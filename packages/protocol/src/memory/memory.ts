@@ -148,12 +148,9 @@ export class Memory extends ResourceHandle {
     });
   }
 
-  /**
-   * Returns a new key, with which another process can open this memory. Treat it as a secret. If
-   * this memory was itself opened, the context must listen, and relays it over the network.
-   */
+  /** Returns a new key, with which another process can open this memory. Treat it as a secret. */
   share(options?: ShareOptions): string {
-    const key = share(this, options, this.#description);
+    const key = share(this.#context.resource, this.live(), options);
     this.keep();
     return key;
   }

@@ -1,20 +1,14 @@
-import type { MemoryAccessor } from '@memlane/native';
 import { addon } from '../base/addon.js';
 import type { AccessorBinding } from './ops.js';
 import type { Mapping } from './mapping.js';
 
-let writable: MemoryAccessor | undefined;
-let readOnly: MemoryAccessor | undefined;
+/** The most bytes that a memory accessor is asked to move in one call. */
+export const maxAccessorBytes = 256 << 10;
 
-/** A link copies what it sends through this one, since UCX registers send buffers for writing. */
-export const readOnlyHostAccessor = (): MemoryAccessor => (readOnly ??= addon.hostAccessor(true));
+let binding: AccessorBinding | undefined;
 
-/** Native access to host memory. */
+/** Native access to host memory, all of which one accessor serves. */
 export const hostAccess = {
   supports: (mapping: Mapping): boolean => mapping.isHost,
-  open: (mapping?: Mapping): AccessorBinding => ({
-    accessor:
-      mapping?.access === 'read' ? readOnlyHostAccessor() : (writable ??= addon.hostAccessor()),
-    doorbell: 0,
-  }),
+  open: (): AccessorBinding => (binding ??= { accessor: addon.hostAccessor(), doorbell: 0 }),
 };

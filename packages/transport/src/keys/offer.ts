@@ -29,8 +29,6 @@ export interface OfferOptions {
   readonly onConnect?: ((socket: ChannelSocket) => void) | undefined;
   /** Makes it a tensor set's offer. The mapping is the manifest, and must hold these. */
   readonly members?: readonly Member[] | undefined;
-  /** For memory that is relayed: the description of the tensor that its own key was made from. */
-  readonly tensor?: unknown;
 }
 
 /** Memory, and the domain that shares it. */
@@ -55,7 +53,7 @@ export class Offer {
   readonly #options: OfferOptions;
   readonly #entry: Entry;
   readonly #needsOwner: boolean;
-  readonly #onDrained: (() => void)[] = [];
+  readonly #stopListening: () => void;
   #holdsMapping = true;
   #isWithdrawn = false;
   #isDrained = false;
@@ -75,7 +73,7 @@ export class Offer {
     this.#options = options;
     this.#entry = entry;
     mapping.retain();
-    this.onDrained(mapping.onRelease(() => this.abandon()));
+    this.#stopListening = mapping.onRelease(() => this.abandon());
   }
 
   get ticket(): Ticket {
@@ -115,16 +113,11 @@ export class Offer {
     await (this.#drained ??= new Deferred()).promise;
   }
 
-  /** Calls `listener` when it has been withdrawn and has no importer. */
-  onDrained(listener: () => void): void {
-    this.#onDrained.push(listener);
-  }
-
   /** @internal */
   handleEvent(event: KeyEvent): void {
     if (event.event === 'drained') {
       this.#isDrained = true;
-      for (const listener of this.#onDrained) listener();
+      this.#stopListening();
       this.#dropMapping();
       if (this.#drained) this.#entry.keepAlive(false);
       this.#drained?.resolve();
