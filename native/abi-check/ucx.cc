@@ -1,5 +1,6 @@
 // Compiles only if native/src/ucx/api.h agrees with the ucp.h on the include path.
 #include <ucp/api/ucp.h>
+#include <ucs/async/async_fwd.h>
 
 #include <type_traits>
 
@@ -34,6 +35,9 @@ SAME_VALUE(kOpUserData, UCP_OP_ATTR_FIELD_USER_DATA);
 SAME_VALUE(kOpFlags, UCP_OP_ATTR_FIELD_FLAGS);
 SAME_VALUE(kOpMemoryType, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
 SAME_VALUE(kMemoryHost, UCS_MEMORY_TYPE_HOST);
+SAME_VALUE(kAsyncModeThread, UCS_ASYNC_MODE_THREAD_SPINLOCK);
+SAME_VALUE(kEventRead, UCS_EVENT_SET_EVREAD);
+SAME_VALUE(kEventError, UCS_EVENT_SET_EVERR);
 
 // A function pointer is compared by its result and each parameter, and anything else by its size
 // and kind.
@@ -73,6 +77,8 @@ SAME_FIELD(RequestParam, ucp_request_param_t, cb.recv_am);
 SAME_FIELD(RequestParam, ucp_request_param_t, user_data);
 SAME_FIELD(RequestParam, ucp_request_param_t, memory_type);
 SAME_FIELD(RequestParam, ucp_request_param_t, memh);
+
+using api::EventHandler;
 
 #define SAME_FUNCTION(result, name, parameters) \
   static_assert(kAlike<result(*) parameters, decltype(&name)>, #name " has other parameters");

@@ -58,7 +58,7 @@ export interface KeyFunctions {
     server: KeyServer,
     host: string,
     port: number,
-    maxImporters: number,
+    maxLinks: number,
   ): { host: string; port: number };
   stopListeningForKeys(server: KeyServer): void;
   /**
@@ -84,7 +84,7 @@ export interface KeyFunctions {
   joinBatches(parts: readonly Batches[]): Batches;
   /** Refuses further requests for the offer. Existing importers are not affected. */
   withdrawKey(server: KeyServer, offer: number): void;
-  /** Tells the offer's importers that the owner has gone, and ends the links of remote ones. */
+  /** Tells the offer's importers that the owner has gone, and closes the keys of remote ones. */
   announceOwnerGone(server: KeyServer, offer: number): void;
   countImporters(server: KeyServer, offer: number): number;
   countRemoteImporters(server: KeyServer, offer: number): number;

@@ -71,6 +71,10 @@ function handleOf(kind) {
 const kinds = {
   ...Object.fromEntries(Object.keys(factories).map((kind) => [kind, () => handleOf(kind)])),
   'fd?': () => [undefined, handleOf('fd')[1].slice(1)],
+  'kernel?'() {
+    const [good, bad] = handleOf('kernel');
+    return [good, bad.slice(1)];
+  },
   fds: () => [[], [...anything, ...handleOf('fd')[1].map((value) => [value])]],
   handles: () => [[], [...anything, [releaseAfterTest(factories.mapping())]]],
   'fds?': () => [undefined, kinds.fds()[1].filter((value) => value !== undefined)],
@@ -96,6 +100,7 @@ const kinds = {
   amount: () => [0, anything],
   'amount?': () => [undefined, anything.slice(1)],
   size: () => [8, [...anything, ...notWhole, 8n]],
+  'size?': () => [undefined, kinds.size()[1].slice(1)],
   int: () => [0, [...anything, ...notWhole, 2 ** 31, 0n]],
   uint64: () => [0n, [...anything, ...notWhole, 2n ** 64n]],
   counter() {

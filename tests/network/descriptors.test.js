@@ -14,8 +14,9 @@ async function setUp() {
   const [owner, importer] = [await listeningPeer(), await remotePeer()];
   const key = await shareZeros(owner, 8, sharedKinds.host);
   const openMany = (scope, key, length) => {
+    // Each context has a link of its own.
     const open = async () => {
-      const remote = await scope.context.open(key);
+      const remote = await scope.memlane.createContext({ transports: ['ucx'] }).open(key);
       (scope.held ??= []).push(remote);
       await remote.counter(0).add(1n);
       return 'opened';

@@ -1,6 +1,6 @@
 // What the owner refuses, whatever the importer's own checks would have said.
 import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
+import { createServer } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { formatKey, parseKey } from '../../packages/protocol/dist/testing.js';
@@ -12,15 +12,14 @@ import {
 } from '../../packages/transport/dist/testing.js';
 import { pattern, readBytes, sharedKinds } from '../support/bytes.js';
 import { afterTest } from '../support/cleanup.js';
-import { eventually, expectBytes, expectRejection, isPending } from '../support/expectations.js';
-import { socketsOf } from './support/sockets.js';
+import { eventually, expectBytes, expectRejection } from '../support/expectations.js';
+import { dial, portsOf } from './support/sockets.js';
 import {
   bytesIn,
   listeningPeer,
   loopback,
   needsUcx,
   remoteContext,
-  remotePeer,
   shareZeros,
 } from './support/ucx.js';
 
@@ -31,15 +30,6 @@ function framed(message) {
   frame.writeUInt32LE(message.length);
   return frame;
 }
-
-function dial(port) {
-  const socket = connect({ ...loopback, port, noDelay: true }).on('error', () => {});
-  afterTest(() => socket.destroy());
-  return socket;
-}
-
-/** The TCP ports that a process listens on. */
-const portsOf = (peer) => socketsOf(peer).flatMap(({ listens, port }) => (listens ? port : []));
 
 describe('an owner that listens', () => {
   needsUcx();
@@ -98,40 +88,22 @@ describe('an owner that listens', () => {
     expectBytes((await buffer(socket)).subarray(-trouble.length), trouble);
   });
 
-  it("lets nobody connect to UCX's own ports, at either end", async () => {
-    const { owner, key, ticket } = await setUp();
-    const importer = await remotePeer();
-    await importer.run(async (scope, key) => {
-      scope.remote = await scope.context.open(key);
-    }, key);
-    const ports = [owner, importer]
-      .flatMap(portsOf)
-      .filter((port) => port !== ticket.listener.port);
-    expect(ports).to.have.lengthOf(2);
-    await once(dial(ticket.listener.port), 'connect');
-    await importer.run(({ remote }) => remote.counter(0).read());
-    for (const port of ports)
-      expect(await isPending(once(dial(port), 'connect'), 300)).to.equal(true);
-    await importer.run(({ context, remote, pattern }) => context.copy(pattern(4096), remote));
-    expectBytes(await bytesIn(owner), pattern(4096));
-  });
-
   /** Calls the link directly, bypassing the importer's checks. */
   async function unchecked(context, key) {
-    const { link } = (await context.open(key)).resource;
+    const { key: remoteKey } = (await context.open(key)).resource;
     const mine = context.allocate(4096, host);
     new Uint8Array(mine.arrayBuffer).fill(7);
     const move = (verb, ...ranges) => {
       const segments = new Segments();
       for (const [offset, size] of ranges) segments.add(Number(mine.address), offset, size);
-      return link.transfer(verb, hostAccess.open().accessor, segments);
+      return remoteKey.transfer(verb, hostAccess.open().accessor, segments);
     };
-    return { link, mine, move };
+    return { remoteKey, mine, move };
   }
 
   it('checks bounds itself, and moves no byte of a message that fails them', async () => {
     const { owner, key, context } = await setUp();
-    const { link, mine, move } = await unchecked(context, key);
+    const { remoteKey, mine, move } = await unchecked(context, key);
     for (const range of [
       [4096, 1],
       [1, 4096],
@@ -140,9 +112,9 @@ describe('an owner that listens', () => {
       for (const verb of ['put', 'get'])
         await expectRejection(move(verb, [9, 9], range), 'OUT_OF_RANGE');
     }
-    await expectRejection(link.useCounter('add', 4096, 1n), 'OUT_OF_RANGE');
-    await expectRejection(link.useCounter('read', 4092), 'OUT_OF_RANGE');
-    await expectRejection(link.useCounter('add', 4, 1n), 'INVALID_PARAM');
+    await expectRejection(remoteKey.useCounter('add', 4096, 1n), 'OUT_OF_RANGE');
+    await expectRejection(remoteKey.useCounter('read', 4092), 'OUT_OF_RANGE');
+    await expectRejection(remoteKey.useCounter('add', 4, 1n), 'INVALID_PARAM');
     expectBytes(await bytesIn(owner), Buffer.alloc(4096));
     expectBytes(new Uint8Array(mine.arrayBuffer), Buffer.alloc(4096, 7));
 
@@ -152,11 +124,22 @@ describe('an owner that listens', () => {
 
   it('checks access itself', async () => {
     const { owner, key, context } = await setUp({ access: 'read' });
-    const { link, mine, move } = await unchecked(context, key);
+    const { remoteKey, mine, move } = await unchecked(context, key);
     await expectRejection(move('put', [0, 8]), 'ACCESS_DENIED', 'owner refused');
-    await expectRejection(link.useCounter('add', 0, 1n), 'ACCESS_DENIED', 'owner refused');
+    await expectRejection(remoteKey.useCounter('add', 0, 1n), 'ACCESS_DENIED', 'owner refused');
     await move('get', [0, 4096]);
     expectBytes(new Uint8Array(mine.arrayBuffer), Buffer.alloc(4096));
+    expectBytes(await bytesIn(owner), Buffer.alloc(4096));
+  });
+
+  it('checks each key on a link by its own bounds and access', async () => {
+    const { owner, key, context } = await setUp({ access: 'read' });
+    const small = await owner.run(({ context }) => context.allocate(64, { type: 'host' }).share());
+    const [first, second] = [await unchecked(context, key), await unchecked(context, small)];
+    await first.move('get', [0, 4096]);
+    await expectRejection(first.move('put', [0, 64]), 'ACCESS_DENIED');
+    await second.move('put', [0, 64]);
+    await expectRejection(second.move('get', [0, 65]), 'OUT_OF_RANGE');
     expectBytes(await bytesIn(owner), Buffer.alloc(4096));
   });
 

@@ -346,12 +346,12 @@ describe('a link', () => {
     const [owner, importer] = [await listeningPeer(), await remotePeer()];
     const key = await shareZeros(owner, 8, host);
     const openMany = () =>
-      importer.run(async ({ context }, key) => {
+      importer.run(async ({ memlane }, key) => {
         const openOne = async () => {
-          const remote = await context.open(key);
-          await remote.counter(0).add(1n);
-          remote.release();
-          await remote.released;
+          const context = memlane.createContext({ transports: ['ucx'] });
+          await (await context.open(key)).counter(0).add(1n);
+          context.release();
+          await context.released;
         };
         await Promise.all(Array.from({ length: 16 }, openOne));
       }, key);

@@ -26,26 +26,36 @@ async function setUp(listenOn = () => ({})) {
   return { there, here, owner, importer: await withContext(peerUnder(here.enter), options) };
 }
 
-/** Has the importer hold one idle link, one with a wait, and one that never stops copying. */
-function openThree(importer, key) {
-  return importer.run(async (scope, key) => {
-    const { context } = scope;
-    const [idle, waiting, busy] = await Promise.all(
-      [key, key, key].map((key) => context.open(key)),
-    );
-    const copyForever = async () => {
-      for (;;) await context.copy(Buffer.alloc(busy.byteLength), busy);
-    };
-    const gone = new Promise(
-      (_, reject) => (idle.ownerGone.onabort = () => reject(idle.ownerGone.reason)),
-    );
-    scope.held = idle;
-    scope.errors = Promise.all(
-      [gone, waiting.counter(0).wait(1n), copyForever()].map((promise) =>
-        promise.catch(({ code, message }) => `${code}: ${message}`),
-      ),
-    );
-  }, key);
+const keyCount = 200;
+
+/**
+ * Has the importer open many keys on one link. One has a wait, one never stops copying, and the
+ * rest are idle.
+ */
+function openMany(importer, key) {
+  return importer.run(
+    async (scope, key, length) => {
+      const { context } = scope;
+      const [waiting, busy, ...idle] = await Promise.all(
+        Array.from({ length }, () => context.open(key)),
+      );
+      const copyForever = async () => {
+        for (;;) await context.copy(Buffer.alloc(busy.byteLength), busy);
+      };
+      const gone = idle.map(
+        ({ ownerGone }) =>
+          new Promise((_, reject) => (ownerGone.onabort = () => reject(ownerGone.reason))),
+      );
+      scope.held = idle;
+      scope.errors = Promise.all(
+        [...gone, waiting.counter(0).wait(1n), copyForever()].map((promise) =>
+          promise.catch(({ code, message }) => `${code}: ${message}`),
+        ),
+      );
+    },
+    key,
+    keyCount,
+  );
 }
 
 const importersOf = (owner) => owner.run(({ context }) => context.stats().importers);
@@ -120,7 +130,7 @@ describe('two network namespaces', () => {
 
   it('tell the importer of a killed owner', async () => {
     const { owner, importer } = await setUp();
-    await openThree(importer, await shareZeros(owner, 16 << 20, vmm));
+    await openMany(importer, await shareZeros(owner, 16 << 20, vmm));
     await owner.kill();
     for (const error of await importer.run(({ errors }) => errors))
       expect(error).to.match(/^PEER_GONE: .* has died/);
@@ -128,8 +138,8 @@ describe('two network namespaces', () => {
 
   it('tell the owner of a killed importer', async () => {
     const { owner, importer } = await setUp();
-    await openThree(importer, await shareZeros(owner, 16 << 20, vmm));
-    expect(await importersOf(owner)).to.equal(3);
+    await openMany(importer, await shareZeros(owner, 16 << 20, vmm));
+    expect(await importersOf(owner)).to.equal(keyCount);
     await importer.kill();
     await eventually(async () => expect(await importersOf(owner)).to.equal(0));
   });
@@ -137,7 +147,7 @@ describe('two network namespaces', () => {
   it('tell both of a cut link, and the key opens again when it is restored', async () => {
     const { there, owner, importer } = await setUp();
     const key = await shareZeros(owner, 16 << 20, host);
-    await openThree(importer, key);
+    await openMany(importer, key);
     there.ip('link set cable down');
     for (const error of await importer.run(({ errors }) => errors))
       expect(error).to.match(/^PEER_GONE: .* peerTimeout/);

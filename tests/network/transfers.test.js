@@ -1,8 +1,9 @@
 import { expect } from 'chai';
 import { deviceApi } from '../cuda/support/device-api.js';
+import { callCount, launchCount } from '../stand-ins/cuda/control.js';
 import { pattern, readBytes, sharedKinds, shuffled } from '../support/bytes.js';
 import { testContext } from '../support/cleanup.js';
-import { needsRealGpu } from '../support/driver.js';
+import { needsRealGpu, needsStandIn } from '../support/driver.js';
 import { expectBytes, expectRejection, expectThrow, isPending } from '../support/expectations.js';
 import { compareWithLoop, memoryBytes } from '../support/tensors.js';
 import {
@@ -27,6 +28,48 @@ async function filled(context, byteLength, kind, seed) {
   await context.copy(pattern(byteLength, seed), memory);
   return memory;
 }
+
+describe('small scattered GPU blocks across a network', () => {
+  needsUcx();
+
+  for (const kernels of [true, false]) {
+    it(`move by ${kernels ? 'a few kernels' : 'memcpys alone, if asked,'} at both ends`, async function () {
+      needsStandIn(this);
+      const [count, size] = [2048, 1000];
+      const [owner, context] = [testContext({ listen: loopback }), remoteContext()];
+      const theirs = owner.allocate(count * 1024, vmm);
+      const remote = await context.open(theirs.share());
+      const [source, back] = [
+        await filled(context, count * 1024, vmm),
+        context.allocate(count * 1024, vmm),
+      ];
+      const blocksOf = (memory) => memory.blocks(size, { stride: 1024 });
+      const options = { remoteIndices: shuffled(count), kernels };
+      const list = context.createRemoteMemList(blocksOf(remote));
+      const [launches, memcpys] = [launchCount(), callCount('cuMemcpyAsync')];
+      await context.put(context.createLocalMemList(blocksOf(source)), list, options);
+      await context.get(context.createLocalMemList(blocksOf(back)), list, options);
+      // Each way there are 8 messages, which one end gathers and the other scatters.
+      expect(launchCount() - launches).to.be.within(kernels ? 4 : 0, kernels ? 32 : 0);
+      expect(callCount('cuMemcpyAsync') - memcpys).to.be.within(
+        kernels ? 0 : 4 * count,
+        kernels ? 8 : 5 * count,
+      );
+
+      const [sent, there, here] = [
+        pattern(count * 1024),
+        Buffer.alloc(count * 1024),
+        Buffer.alloc(count * 1024),
+      ];
+      for (const [from, to] of options.remoteIndices.entries()) {
+        sent.copy(there, to * 1024, from * 1024, from * 1024 + size);
+        sent.copy(here, from * 1024, from * 1024, from * 1024 + size);
+      }
+      expectBytes(await readBytes(owner, theirs), there);
+      expectBytes(await readBytes(context, back), here);
+    });
+  }
+});
 
 for (const [name, kind] of Object.entries(sharedKinds)) {
   describe(`${name} memory across a network`, () => {

@@ -9,13 +9,20 @@ namespace memlane::cuda {
 // stream and the buffer, and must keep both alive while the accessor is in use.
 class GpuAccessor : public MemoryAccessor {
  public:
+  struct Batching {
+    std::shared_ptr<Kernel> copy_segments;  // Null if every range is a memcpy of its own.
+    size_t max_unbatched_ranges = SIZE_MAX;
+  };
+
   GpuAccessor(ContextPtr context, cu::Stream stream, Range staging,
-              std::shared_ptr<Kernel> add_counters);
+              std::shared_ptr<Kernel> add_counters, Batching batching);
 
   bool is_host() const override { return false; }
 
   void Gather(const Ranges& ranges, uint8_t* buffer) override;
   void Scatter(const uint8_t* buffer, const Ranges& ranges) override;
+  size_t max_unbatched_ranges() const override { return batching_.max_unbatched_ranges; }
+  void CopyBatch(Direction direction, const std::vector<Part>& parts) override;
   uint64_t LoadCounter(uint64_t address) override;
   void AddToCounter(uint64_t address, uint64_t amount) override;
 
@@ -30,6 +37,7 @@ class GpuAccessor : public MemoryAccessor {
   const Range staging_;
   const cu::Address staging_device_pointer_;
   const std::shared_ptr<Kernel> add_counters_;
+  const Batching batching_;
   std::mutex mutex_;
 };
 

@@ -2,8 +2,9 @@
 #include "binding/exports.h"
 #include "cuda/accessor.h"
 #include "host/accessor.h"
+#include "ucx/async_thread.h"
 #include "ucx/client.h"
-#include "ucx/server.h"
+#include "ucx/exposure.h"
 
 namespace memlane {
 namespace {
@@ -35,14 +36,21 @@ std::vector<Client::Segment> SegmentsAt(const Arguments& args, int index) {
   return segments;
 }
 
+uint64_t KeyAt(const Arguments& args, int index) {
+  return args.IsUndefined(index) ? 0 : args.Size(index);
+}
+
 void ExportAccessors(Exports& exports) {
-  exports.Add("hostAccessor",
-              [](const Arguments&) -> Value { return std::make_shared<HostAccessor>(); });
+  exports.Add("hostAccessor", [](const Arguments& args) -> Value {
+    return std::make_shared<HostAccessor>(!args.IsUndefined(0) && args.Boolean(0));
+  });
 
   exports.Add("cudaAccessor", [](const Arguments& args) -> Value {
+    using Batching = cuda::GpuAccessor::Batching;
     return std::make_shared<cuda::GpuAccessor>(
         args.Handle<cuda::Context>(0), ToPointer<cu::OpaqueStream>(args.Uint64(1)),
-        Range{args.Uint64(2), args.Size(3)}, args.Handle<cuda::Kernel>(4));
+        Range{args.Uint64(2), args.Size(3)}, args.Handle<cuda::Kernel>(4),
+        args.IsUndefined(5) ? Batching() : Batching{args.Handle<cuda::Kernel>(5), args.Size(6)});
   });
 }
 
@@ -54,16 +62,27 @@ void ExportImporter(Exports& exports) {
                                     args.Callback(5));
   });
 
+  exports.Add("ucxOpenKey", [](const Arguments& args) -> Value {
+    return Number(args.Handle<Client>(0)->OpenKey(args.Size(1), args.Struct<wire::Secret>(2)));
+  });
+
+  exports.Add("ucxCloseKey", [](const Arguments& args) -> Value {
+    args.Handle<Client>(0)->CloseKey(args.Size(1));
+    return {};
+  });
+
   exports.Add("ucxTransfer", [](const Arguments& args) -> Value {
     const Verb verb = args.Choice(1, {"get", "put"}) ? Verb::kPut : Verb::kGet;
-    return Number(args.Handle<Client>(0)->Transfer(verb, args.Handle<MemoryAccessor>(2),
-                                                   SegmentsAt(args, 3)));
+    return Number(args.Handle<Client>(0)->Transfer(
+        KeyAt(args, 4), verb, args.Handle<MemoryAccessor>(2), SegmentsAt(args, 3),
+        args.IsUndefined(5) || args.Boolean(5)));
   });
 
   exports.Add("ucxUseCounter", [](const Arguments& args) -> Value {
     constexpr Verb kVerbs[] = {Verb::kRead, Verb::kAdd, Verb::kWatch};
     const Verb verb = kVerbs[args.Choice(1, {"read", "add", "watch"})];
-    return Number(args.Handle<Client>(0)->UseCounter(verb, args.Size(2), args.Uint64(3)));
+    return Number(
+        args.Handle<Client>(0)->UseCounter(KeyAt(args, 4), verb, args.Size(2), args.Uint64(3)));
   });
 
   exports.Add("ucxCancel", [](const Arguments& args) -> Value {
@@ -72,7 +91,8 @@ void ExportImporter(Exports& exports) {
   });
 
   exports.Add("ucxWait", [](const Arguments& args) {
-    return args.Handle<Client>(0)->Wait(args.Size(1), args.Uint64(2), args.Milliseconds(3));
+    return args.Handle<Client>(0)->Wait(KeyAt(args, 4), args.Size(1), args.Uint64(2),
+                                        args.Milliseconds(3));
   });
 }
 
@@ -83,6 +103,7 @@ void ExportUcx(Exports& exports) {
     unsigned major, minor, patch;
     ucp::Load(args.String(0), NamedValuesAt(args, 1)).ucp_get_version(&major, &minor, &patch);
     ucx::Link::StopAllAtExit();
+    ucx::async_thread::Start();
     return List{Number(major), Number(minor), Number(patch)};
   });
 
@@ -102,7 +123,10 @@ void ExportUcx(Exports& exports) {
     if (region.doorbell) HostCounter{region.doorbell};  // Throws if misaligned.
     if (!region.doorbell && !region.accessor->is_host())
       throw BadArgument("GPU memory needs a doorbell");
-    return std::make_shared<ucx::UcxExposure>(args.Handle<Settings>(0), args.BytesOf(1),
+    Bytes grant = wire::Encode(wire::Kind::kGrant, args.BytesOf(1));
+    if (!args.IsUndefined(7)) grant[wire::kVersionAt] = args.Size(7, UINT8_MAX);
+    if (grant.size() > wire::kMaxBytes) throw SystemFailure("offer", EMSGSIZE);
+    return std::make_shared<ucx::UcxExposure>(args.Handle<Settings>(0), std::move(grant),
                                               ucx::ExposedRegions{{0, region}});
   });
 

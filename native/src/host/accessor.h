@@ -9,7 +9,10 @@ namespace memlane {
 
 class HostAccessor : public MemoryAccessor {
  public:
+  explicit HostAccessor(bool is_read_only = false) : is_read_only_(is_read_only) {}
+
   bool is_host() const override { return true; }
+  bool allows_zero_copy() const override { return !is_read_only_; }
 
   void Gather(const Ranges& ranges, uint8_t* buffer) override {
     for (const auto [address, size] : ranges) {
@@ -29,6 +32,9 @@ class HostAccessor : public MemoryAccessor {
   void AddToCounter(uint64_t address, uint64_t amount) override {
     HostCounter(address).Add(amount);
   }
+
+ private:
+  const bool is_read_only_;
 };
 
 }  // namespace memlane

@@ -88,7 +88,7 @@ KeyService::~KeyService() {
   if (address_[0] != '\0') unlink(address_.c_str());
   // Stop all sessions before joining any, since each may wait briefly for its importer.
   for (const auto& [id, connection] : connections_) {
-    if (connection.session) connection.session->Finish();
+    if (connection.session) connection.session->FinishAll();
   }
 }
 
@@ -168,10 +168,10 @@ void KeyService::AnnounceOwnerGone(uint64_t offer) {
   std::lock_guard lock(mutex_);
   const auto found = offers_.find(offer);
   if (found == offers_.end()) return;
-  for (const uint64_t id : found->second.importers) {
+  for (const auto& [id, key] : found->second.importers) {
     const Connection& connection = connections_.at(id);
     if (connection.session) {
-      connection.session->Finish();
+      connection.session->Finish(key);
     } else {
       connection.Send(Kind::kOwnerGone);
     }
@@ -182,7 +182,7 @@ size_t KeyService::CountImporters(uint64_t offer, bool only_remote) {
   std::lock_guard lock(mutex_);
   const auto found = offers_.find(offer);
   if (found == offers_.end()) return 0;
-  return only_remote ? found->second.sessions : found->second.importers.size();
+  return only_remote ? found->second.remote_importers : found->second.importers.size();
 }
 
 void KeyService::Run() {
@@ -253,7 +253,7 @@ bool KeyService::EvictUnauthenticated() {
     Serve(id);  // Its request may have just arrived.
     const auto found = connections_.find(id);
     if (found == connections_.end()) return true;
-    if (found->second.offer) continue;
+    if (found->second.is_granted) continue;
     found->second.Send(Kind::kTooManyConnections);
     Close(id);
     return true;
@@ -274,10 +274,7 @@ void KeyService::Serve(uint64_t id) {
   const auto found = connections_.find(id);
   if (found == connections_.end()) return;
   Connection& connection = found->second;
-  if (connection.session) {
-    if (connection.session->has_ended()) Close(id);
-    return;
-  }
+  if (connection.session) return ServeSession(id, connection);
   if (connection.is_handed_over) {
     pollfd closing{connection.fd(), POLLRDHUP, 0};
     if (poll(&closing, 1, 0) > 0) Close(id);
@@ -294,7 +291,7 @@ void KeyService::Serve(uint64_t id) {
     return connection.SendNextBatch();
   }
   // Ignore other messages after the grant. The importer holds the memory until it disconnects.
-  if (connection.offer) return;
+  if (connection.is_granted) return;
   if (const auto refusal = Grant(id, connection, *message)) {
     connection.Send(*refusal);
     Close(id);
@@ -307,17 +304,14 @@ std::optional<Kind> KeyService::Grant(uint64_t id, Connection& connection, const
 
   const auto known = offers_by_secret_.find(std::get<wire::Secret>(parsed));
   if (known == offers_by_secret_.end()) return Kind::kUnknownSecret;
-  Entry& entry = offers_.at(known->second);
+  const Entry& entry = offers_.at(known->second);
   const auto refusal = connection.is_tcp        ? StartSession(*entry.spec, id, connection)
                        : entry.spec->hands_over ? GrantAndHandOver(*entry.spec, id, connection)
                                                 : GrantLocal(*entry.spec, connection);
   if (refusal) return refusal;
-  entry.sessions += connection.is_tcp;
-  sessions_ += connection.is_tcp;
-  connection.offer = known->second;
+  connection.is_granted = true;
   deadlines_.erase(id);
-  entry.importers.insert(id);
-  Report("open", connection);
+  AddImporter(id, connection, 0, known->second);
   const auto now = Clock::now();
   if (now - std::exchange(last_grant_, now) < limits_.spin) spin_until_ = now + limits_.spin;
   return std::nullopt;
@@ -346,18 +340,25 @@ std::optional<Kind> KeyService::GrantAndHandOver(const OfferSpec& spec, uint64_t
   return std::nullopt;
 }
 
-std::optional<Kind> KeyService::StartSession(const OfferSpec& spec, uint64_t id,
-                                             Connection& connection) {
-  if (!spec.exposure) return Kind::kWrongTransport;
-  if (sessions_ >= max_sessions_) return Kind::kTooManyConnections;
-  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection.fd(), nullptr);
-  const Value outcome = CatchFailure([&] {
-    connection.session = spec.exposure->Serve(connection.socket.fd());
-    AddToEpoll(connection.fd(), id);
-    return Value();
-  });
-  if (std::holds_alternative<Failure>(outcome)) return Kind::kTooManyConnections;
-  return std::nullopt;
+void KeyService::AddImporter(uint64_t id, Connection& connection, uint64_t key, uint64_t offer) {
+  Entry& entry = offers_.at(offer);
+  connection.offers[key] = offer;
+  entry.importers.emplace(id, key);
+  entry.remote_importers += connection.is_tcp;
+  remote_importers_ += connection.is_tcp;
+  Report("open", offer, connection);
+}
+
+void KeyService::RemoveImporter(uint64_t id, Connection& connection, uint64_t key) {
+  const auto node = connection.offers.extract(key);
+  if (!node) return;
+  const uint64_t offer = node.mapped();
+  Entry& entry = offers_.at(offer);
+  entry.importers.erase({id, key});
+  entry.remote_importers -= connection.is_tcp;
+  remote_importers_ -= connection.is_tcp;
+  Report("close", offer, connection);
+  RemoveIfDrained(offer);
 }
 
 void KeyService::Close(uint64_t id) {
@@ -367,16 +368,12 @@ void KeyService::Close(uint64_t id) {
   Connection& connection = node.mapped();
   // close() does not remove the fd from epoll while a child, between fork and exec, has a copy.
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection.fd(), nullptr);
+  sessions_ -= connection.session != nullptr;
   // These must precede the event that lets the owner free the memory.
   connection.session.reset();
   connection.batches.reset();
-  if (!connection.offer) return;
-  Entry& entry = offers_.at(connection.offer);
-  entry.importers.erase(id);
-  entry.sessions -= connection.is_tcp;
-  sessions_ -= connection.is_tcp;
-  Report("close", connection);
-  RemoveIfDrained(connection.offer);
+  while (!connection.offers.empty())
+    RemoveImporter(id, connection, connection.offers.begin()->first);
 }
 
 // Returns the milliseconds until the next deadline, or -1 if there is none.
@@ -397,10 +394,10 @@ void KeyService::RemoveIfDrained(uint64_t offer) {
   listener_(Record{{"offer", Number(offer)}, {"event", std::string("drained")}});
 }
 
-void KeyService::Report(const char* event, Connection& connection) {
-  const auto& spec = offers_.at(connection.offer).spec;
+void KeyService::Report(const char* event, uint64_t offer, Connection& connection) {
+  const auto& spec = offers_.at(offer).spec;
   if (spec && spec->is_quiet && !connection.copy) return;
-  Record report{{"offer", Number(connection.offer)},
+  Record report{{"offer", Number(offer)},
                 {"event", std::string(event)},
                 {"pid", Number(connection.peer.pid)},
                 {"uid", Number(connection.peer.uid)},

@@ -15,7 +15,7 @@ namespace memlane {
 
 // Answers requests to open keys on its own thread, so that they open while JavaScript is busy. It
 // treats each payload as opaque. An importer holds its lease by keeping its connection open. A TCP
-// connection is handed to a Session, and holds its lease until that session ends.
+// connection is handed to a Session, which can hold many leases and reports the end of each.
 //
 // The listener receives {offer, event, pid, uid, address} for the events "open" and "close". It
 // receives {offer, event: "drained"} when a withdrawn offer has no importer left and is removed.
@@ -25,7 +25,7 @@ class KeyService : public Resource {
   static constexpr const char* kName = "a key service";
 
   struct Limits {
-    size_t connections;
+    size_t connections;               // Also the limit on the keys that all sessions have open.
     Clock::duration request_timeout;  // How long a new connection has to send its request.
     Clock::duration
         spin;  // While grants are at most this far apart, it polls for the next request.
@@ -67,9 +67,9 @@ class KeyService : public Resource {
 
  private:
   struct Entry {
-    std::optional<OfferSpec> spec;  // Empty once the offer is withdrawn.
-    std::set<uint64_t> importers;
-    size_t sessions = 0;
+    std::optional<OfferSpec> spec;                      // Empty once the offer is withdrawn.
+    std::set<std::pair<uint64_t, uint64_t>> importers;  // Each is a connection's id and a key.
+    size_t remote_importers = 0;
   };
 
   struct Connection {
@@ -79,13 +79,14 @@ class KeyService : public Resource {
     int Send(wire::Kind kind) const;
     void SendNextBatch();
     // The fd that is registered with epoll.
-    int fd() const { return session ? session->ended_fd() : socket.fd(); }
+    int fd() const { return session ? session->fd() : socket.fd(); }
 
     const Socket socket;
     const bool is_tcp;
     const ucred peer;
     const std::string address;
-    uint64_t offer = 0;  // 0 until the connection is granted an offer.
+    bool is_granted = false;
+    std::map<uint64_t, uint64_t> offers;  // By key. Only a session has keys other than 0.
     std::unique_ptr<Session> session;
     std::shared_ptr<const Batches> batches;  // Null once they have all been sent.
     size_t batches_sent = 0;
@@ -108,10 +109,14 @@ class KeyService : public Resource {
                                              Connection& connection);
   std::optional<wire::Kind> StartSession(const OfferSpec& spec, uint64_t id,
                                          Connection& connection);
+  void ServeSession(uint64_t id, Connection& connection);
+  void OpenInSession(uint64_t id, Connection& connection, const Session::Event& request);
+  void AddImporter(uint64_t id, Connection& connection, uint64_t key, uint64_t offer);
+  void RemoveImporter(uint64_t id, Connection& connection, uint64_t key);
   void Close(uint64_t id);
   int CloseTimedOutConnections();
   void RemoveIfDrained(uint64_t offer);
-  void Report(const char* event, Connection& connection);
+  void Report(const char* event, uint64_t offer, Connection& connection);
 
   const std::string address_;
   const Limits limits_;
@@ -124,7 +129,7 @@ class KeyService : public Resource {
   std::mutex mutex_;
   Fd tcp_socket_;
   std::map<uint64_t, Fd> added_sockets_;
-  size_t sessions_ = 0, max_sessions_ = 0;
+  size_t sessions_ = 0, max_sessions_ = 0, remote_importers_ = 0;
   uint64_t last_id_;
   Clock::time_point last_grant_, spin_until_;
   std::map<uint64_t, Entry> offers_;

@@ -1,33 +1,54 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "core/resource.h"
+#include "keys/wire.h"
 
 namespace memlane {
 
-// Serves one importer on another machine, on its own thread, after its secret has been checked.
+class Exposure;
+
+// Serves one context on another machine, on its own thread. It starts with key 0, whose secret has
+// been checked. The importer numbers any further keys. No method blocks, and the session never
+// calls the key service, so neither thread can hold the other up.
 class Session {
  public:
-  // Blocks until the session has ended and no longer uses the memory.
+  struct Event {
+    enum Kind {
+      kOpen,    // The importer asks for a key. Answer with Grant or Refuse.
+      kClosed,  // The session no longer uses the memory of a key that was granted.
+      kEnded,   // It uses no memory any more. This comes last.
+    } kind;
+    uint64_t key;
+    wire::Secret secret;  // For kOpen.
+  };
+
+  // Blocks until the session has ended and no longer uses any memory.
   virtual ~Session() = default;
 
-  virtual bool has_ended() const = 0;
-  // Becomes readable when the session has ended.
-  virtual int ended_fd() const = 0;
+  // Becomes readable when there are events.
+  virtual int fd() const = 0;
+  virtual std::vector<Event> TakeEvents() = 0;
 
-  // Asks the session to end, without waiting.
-  virtual void Finish() = 0;
+  virtual void Grant(uint64_t key, std::shared_ptr<const Exposure> exposure) = 0;
+  virtual void Refuse(uint64_t key, wire::Kind refusal) = 0;
+
+  // These ask it to stop serving one key, or all. It ends by itself when it has no key left.
+  virtual void Finish(uint64_t key) = 0;
+  virtual void FinishAll() = 0;
 };
 
-// Memory that is exposed to importers on other machines. It creates a Session for each.
+// Memory that is exposed to importers on other machines.
 class Exposure : public Resource {
  public:
   static constexpr const char* kName = "memory exposed to the network";
 
   Release release() const override { return Release::kQuick; }
 
-  // The caller still owns the socket, and must keep it open during the session.
+  // Starts a session, with this memory as key 0. The caller still owns the socket, and must keep it
+  // open during the session.
   virtual std::unique_ptr<Session> Serve(int socket) const = 0;
 };
 

@@ -12,6 +12,7 @@ namespace memlane::wire {
 
 constexpr uint8_t kMagic[] = {'M', 'L', 'K', 'S'};
 constexpr uint16_t kVersion = 1;
+constexpr size_t kVersionAt = 4;
 constexpr size_t kHeaderBytes = 8;
 constexpr size_t kMaxBytes = 16384;
 constexpr size_t kMaxFds = 8;
@@ -39,12 +40,15 @@ enum class Kind : uint16_t {
   kNextBatch = 14,
   kBatch = 15,
   kExportFailed = 16,  // The error text follows.
+  // Kinds 17 to 20 are those of channels. These two are part of the handshake, from version 2.
+  kIsThisYours = 21,  // A connection's source and target follow.
+  kVerdict = 22,      // One byte follows, which is 1 if it is.
 };
 
 inline std::vector<uint8_t> Encode(Kind kind, const std::vector<uint8_t>& payload = {}) {
   std::vector<uint8_t> message(kHeaderBytes + payload.size());
   std::copy(std::begin(kMagic), std::end(kMagic), message.begin());
-  message[4] = kVersion;
+  message[kVersionAt] = kVersion;
   message[6] = static_cast<uint8_t>(kind);
   std::copy(payload.begin(), payload.end(), message.begin() + kHeaderBytes);
   return message;
@@ -55,7 +59,7 @@ inline std::variant<Secret, Kind> ParseOpen(const uint8_t* bytes, size_t size) {
   if (size < kHeaderBytes || std::memcmp(bytes, kMagic, sizeof kMagic) != 0) {
     return Kind::kMalformed;
   }
-  if ((bytes[4] | bytes[5] << 8) != kVersion) return Kind::kOtherVersion;
+  if ((bytes[kVersionAt] | bytes[kVersionAt + 1] << 8) != kVersion) return Kind::kOtherVersion;
   Secret secret;
   if (Kind(bytes[6] | bytes[7] << 8) != Kind::kOpen || size != kHeaderBytes + secret.size()) {
     return Kind::kMalformed;

@@ -5,6 +5,7 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <tuple>
 
 namespace memlane::net {
 
@@ -17,6 +18,11 @@ std::string TextOf(const Ip& ip);
 struct Address {
   Ip ip;
   uint16_t port;
+
+  bool operator==(const Address& other) const { return ip == other.ip && port == other.port; }
+  bool operator<(const Address& other) const {
+    return std::tie(ip, port) < std::tie(other.ip, other.port);
+  }
 };
 
 // These return nullopt unless the fd is an IP socket that has such an address.

@@ -1,10 +1,12 @@
-// The part of libucp's ABI that memlane calls, declared here so that building needs no UCX.
-// native/abi-check compares it with the headers of UCX 1.16 and 1.22. UCX reads only the fields
-// that a structure's mask names, so each structure ends with the last field that memlane uses.
+// The part of libucp's and libucs's ABI that memlane calls, declared here so that building needs no
+// UCX. native/abi-check compares it with the headers of UCX 1.16 and 1.22. UCX reads only the
+// fields that a structure's mask names, so each structure ends with the last field that memlane
+// uses.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 
 namespace memlane::ucp {
 
@@ -108,16 +110,25 @@ struct RequestParam {
   void* memh;
 };
 
+constexpr int kAsyncModeThread = 1;
+constexpr uint8_t kEventRead = 1 << 0;
+constexpr uint8_t kEventError = 1 << 2;
+using EventHandler = void (*)(int fd, uint8_t events, void* arg);
+
 // As X(result, name, parameters).
 // clang-format off
 #define MEMLANE_UCP_FUNCTIONS(X)                                                                   \
   X(const char*, ucs_status_string, (Status))                                                      \
+  X(Status, ucs_async_set_event_handler, (int, int, uint8_t, EventHandler, void*, void*))          \
+  X(Status, ucs_async_modify_handler, (int, uint8_t))                                              \
+  X(Status, ucs_async_remove_handler, (int, int))                                                  \
   X(void, ucp_get_version, (unsigned*, unsigned*, unsigned*))                                      \
   X(Status, ucp_config_read, (const char*, const char*, Config*))                                  \
   X(Status, ucp_config_modify, (Config, const char*, const char*))                                 \
   X(void, ucp_config_release, (Config))                                                            \
   X(Status, ucp_init_version, (unsigned, unsigned, const Params*, Config, Context*))               \
   X(void, ucp_cleanup, (Context))                                                                  \
+  X(void, ucp_context_print_info, (Context, FILE*))                                                \
   X(Status, ucp_worker_create, (Context, const WorkerParams*, Worker*))                            \
   X(void, ucp_worker_destroy, (Worker))                                                            \
   X(Status, ucp_worker_query, (Worker, WorkerAttr*))                                               \

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "host/accessor.h"
 #include "net/tcp.h"
 
 namespace memlane::ucx {
@@ -11,10 +12,11 @@ namespace {
 constexpr size_t kMaxInFlight = 256, kMaxInFlightBytes = 8 << 20;
 
 Failure Refusal(Outcome outcome, std::string text) {
-  const char* const code = outcome == Outcome::kOutOfRange ? "OUT_OF_RANGE"
-                           : outcome == Outcome::kReadOnly ? "READ_ONLY"
-                           : outcome == Outcome::kFailed   ? "FAILED"
-                                                           : "MALFORMED";
+  const char* const code = outcome == Outcome::kOutOfRange  ? "OUT_OF_RANGE"
+                           : outcome == Outcome::kReadOnly  ? "READ_ONLY"
+                           : outcome == Outcome::kNoSuchKey ? "RELEASED"
+                           : outcome == Outcome::kFailed    ? "FAILED"
+                                                            : "MALFORMED";
   return {"peer", code, text.empty() ? "it refused the request" : std::move(text)};
 }
 
@@ -24,11 +26,6 @@ void Append(Ranges& ranges, uint64_t address, uint64_t size) {
   } else {
     ranges.push_back({address, size});
   }
-}
-
-Bytes EncodeRequest(uint64_t id, Verb verb, const Ranges& ranges) {
-  return Encode(Request{id, verb, uint32_t(ranges.size())}, ranges.data(),
-                ranges.size() * sizeof(Range));
 }
 
 }  // namespace
@@ -41,50 +38,59 @@ Client::Client(std::shared_ptr<const Settings> settings, OpenRequest open_reques
   Start();
 }
 
-uint64_t Client::Transfer(Verb verb, std::shared_ptr<MemoryAccessor> accessor,
-                          std::vector<Segment> segments) {
-  if (segments.empty()) throw BadArgument("there must be at least one segment");
+Client::OperationPtr Client::NewOperation(uint64_t key, Verb verb, Range counter) {
   auto operation = std::make_shared<Operation>();
+  operation->key = key;
   operation->verb = verb;
-  operation->accessor = std::move(accessor);
-  operation->segments = std::move(segments);
-  return Submit(std::move(operation));
-}
-
-Client::OperationPtr Client::CounterOperation(Verb verb, uint64_t offset, uint64_t operand) {
-  auto operation = std::make_shared<Operation>();
-  operation->verb = verb;
-  operation->counter = {offset, operand};
+  operation->counter = counter;
   return operation;
 }
 
-uint64_t Client::UseCounter(Verb verb, uint64_t offset, uint64_t operand) {
-  return Submit(CounterOperation(verb, offset, operand));
+uint64_t Client::Transfer(uint64_t key, Verb verb, std::shared_ptr<MemoryAccessor> accessor,
+                          std::vector<Segment> segments, bool allows_kernels) {
+  if (segments.empty()) throw BadArgument("there must be at least one segment");
+  OperationPtr operation = NewOperation(key, verb);
+  operation->accessor = std::move(accessor);
+  operation->segments = std::move(segments);
+  operation->allows_kernels = allows_kernels;
+  return Submit(std::move(operation));
 }
+
+uint64_t Client::UseCounter(uint64_t key, Verb verb, uint64_t offset, uint64_t operand) {
+  return Submit(NewOperation(key, verb, {offset, operand}));
+}
+
+uint64_t Client::OpenKey(uint64_t key, const wire::Secret& secret) {
+  OperationPtr operation = NewOperation(key, Verb::kOpen);
+  operation->secret = secret;
+  return Submit(std::move(operation));
+}
+
+void Client::CloseKey(uint64_t key) { Submit(NewOperation(key, Verb::kClose)); }
 
 void Client::Cancel(uint64_t id) {
   if (id == 0 && blocking_watch_) id = std::exchange(blocking_watch_, {})->id;
-  if (id != 0) UseCounter(Verb::kCancel, 0, id);
+  if (id != 0) UseCounter(0, Verb::kCancel, 0, id);
 }
 
-Value Client::Wait(uint64_t offset, uint64_t at_least, Clock::duration timeout) {
+Value Client::Wait(uint64_t key, uint64_t offset, uint64_t at_least, Clock::duration timeout) {
   auto& watch = blocking_watch_;
-  if (watch && (watch->counter.address != offset || watch->counter.size != at_least)) Cancel(0);
-  if (!watch) watch = StartBlockingCall(Verb::kWatch, offset, at_least);
-  const auto has_ended = [&](Clock::duration within) {
-    return watch->answer.wait_for(within) == std::future_status::ready;
-  };
-  if (!has_ended(timeout)) {
-    Value seen = StartBlockingCall(Verb::kRead, offset, 0).answer.get();
-    if (!has_ended({})) return seen;
+  if (watch &&
+      (watch->key != key || watch->counter.address != offset || watch->counter.size != at_least)) {
+    Cancel(0);
   }
-  return std::exchange(watch, {})->answer.get();
+  if (!watch) watch = StartBlockingCall(key, Verb::kWatch, {offset, at_least});
+  if (!watch->answer->WaitFor(timeout)) {
+    Value seen = StartBlockingCall(key, Verb::kRead, {offset, 0}).answer->Get();
+    if (!watch->answer->WaitFor({})) return seen;
+  }
+  return std::exchange(watch, {})->answer->Get();
 }
 
-Client::BlockingCall Client::StartBlockingCall(Verb verb, uint64_t offset, uint64_t operand) {
-  OperationPtr operation = CounterOperation(verb, offset, operand);
-  std::future<Value> answer = operation->blocked_caller.emplace().get_future();
-  return {Submit(std::move(operation)), {offset, operand}, std::move(answer)};
+Client::BlockingCall Client::StartBlockingCall(uint64_t key, Verb verb, Range counter) {
+  OperationPtr operation = NewOperation(key, verb, counter);
+  auto answer = operation->blocked_caller = std::make_shared<Latch>();
+  return {Submit(std::move(operation)), key, counter, std::move(answer)};
 }
 
 uint64_t Client::Submit(OperationPtr operation) {
@@ -94,7 +100,7 @@ uint64_t Client::Submit(OperationPtr operation) {
     submitted_.push_back(std::move(operation));
     Wake();
   } else if (operation->blocked_caller) {
-    operation->blocked_caller->set_value(*end_reason_);
+    operation->blocked_caller->Set(*end_reason_);
   }
   return last_id_;
 }
@@ -108,13 +114,9 @@ void Client::Run() {
   SendFrame(open_request_.request);
   const Bytes answer = ReceiveFrame();
   Report("answer", {{"bytes", answer}});
-  const Bytes& expected = open_request_.expected_start;
-  if (answer.size() < expected.size() ||
-      !std::equal(expected.begin(), expected.end(), answer.begin())) {
-    return;
-  }
+  if (!IsGrant(answer)) return;
   WireUp(true);
-  Report("ready");
+  Report("ready", {{"version", Number(version_)}});
 
   while (!is_stopping_) {
     const bool can_send = !transfers_.empty() && requests_in_flight_ < kMaxInFlight &&
@@ -123,7 +125,7 @@ void Client::Run() {
     const auto now = Clock::now();
     const auto deadline =
         requests_in_flight_ ? last_traffic_ + settings_->peer_timeout : Clock::time_point::max();
-    if (ProgressOrSleep(can_send ? now : deadline)) {
+    if (ProgressOrSleep(can_send ? now : deadline, !transfers_.empty())) {
       std::unique_lock lock(mutex_);
       const auto operations = std::exchange(submitted_, {});
       lock.unlock();
@@ -140,15 +142,23 @@ void Client::Run() {
   }
 }
 
+// The grant of a tensor can have a later version. TypeScript decides whether it can read that.
+bool Client::IsGrant(Bytes answer) const {
+  const Bytes& expected = open_request_.expected_start;
+  if (answer.size() < expected.size()) return false;
+  if (expected.size() > wire::kVersionAt) answer[wire::kVersionAt] = expected[wire::kVersionAt];
+  return std::equal(expected.begin(), expected.end(), answer.begin());
+}
+
 void Client::Ended(Value reason) {
   if (!std::holds_alternative<Failure>(reason)) {
-    reason = Failure{"peer", "CLOSED", "the connection was closed"};
+    reason = Closed();
   }
   connection_ = Fd();
   std::lock_guard lock(mutex_);
   for (auto& [id, pending] : pending_) submitted_.push_back(std::move(pending.operation));
   for (const OperationPtr& operation : submitted_) {
-    if (operation->blocked_caller) operation->blocked_caller->set_value(reason);
+    if (operation->blocked_caller) operation->blocked_caller->Set(reason);
   }
   submitted_.clear();
   pending_.clear();
@@ -159,24 +169,54 @@ void Client::Ended(Value reason) {
 
 void Client::Begin(OperationPtr operation) {
   const uint64_t id = operation->id;
-  const Verb verb = operation->verb;
-  if (operation->accessor) {
-    transfers_.push_back(std::move(operation));
-  } else if (verb == Verb::kCancel) {
-    const auto watch = pending_.find(operation->counter.size);
-    if (watch == pending_.end()) return;
-    endpoint_->Send(EncodeRequest(watch->first, verb, {}), nullptr, 0, {});
-    StartTimeout(watch->second);
-  } else {
-    Pending& pending = AddPending(id, operation);
-    endpoint_->Send(EncodeRequest(id, verb, {operation->counter}), nullptr, 0, {});
-    if (verb != Verb::kWatch) StartTimeout(pending);
+  const auto send = [&](Bytes header) { endpoint_->Send(std::move(header), nullptr, 0, {}); };
+  switch (operation->verb) {
+    case Verb::kPut:
+    case Verb::kGet:
+      return transfers_[operation->key].push_back(std::move(operation));
+    case Verb::kCancel:
+      if (const auto watch = pending_.find(operation->counter.size); watch != pending_.end()) {
+        send(EncodeRequest(watch->first, *operation, {}));
+        StartTimeout(watch->second);
+      }
+      return;
+    case Verb::kOpen: {
+      AddPending(id, operation);
+      Bytes header = EncodeRequest(id, *operation, {});
+      header.insert(header.end(), operation->secret.begin(), operation->secret.end());
+      return send(std::move(header));
+    }
+    case Verb::kClose:
+      if (version_ > 1) send(EncodeRequest(id, *operation, {}));
+      return;
+    default:
+      Pending& pending = AddPending(id, operation);
+      send(EncodeRequest(id, *operation, {operation->counter}));
+      if (operation->verb != Verb::kWatch) StartTimeout(pending);
   }
 }
 
+Bytes Client::EncodeRequest(uint64_t id, const Operation& operation, const Ranges& ranges) const {
+  const uint16_t flags = version_ > 1 && !operation.allows_kernels ? kNoKernels : 0;
+  const Request request{id, operation.verb, flags, uint32_t(ranges.size()), operation.key};
+  Bytes header = Encode(request, ranges.data(), ranges.size() * sizeof(Range));
+  header.erase(header.begin() + RequestBytes(version_), header.begin() + sizeof request);
+  return header;
+}
+
+Client::OperationPtr Client::TakeNextTransfer() {
+  auto turn = transfers_.upper_bound(last_served_key_);
+  if (turn == transfers_.end()) turn = transfers_.begin();
+  last_served_key_ = turn->first;
+  OperationPtr operation = std::move(turn->second.front());
+  turn->second.pop_front();
+  if (turn->second.empty()) transfers_.erase(turn);
+  return operation;
+}
+
 void Client::SendNextMessage() {
-  const OperationPtr operation = transfers_.front();
-  transfers_.pop_front();
+  const OperationPtr operation = TakeNextTransfer();
+  if (operation->next == operation->segments.size()) return;  // It has failed.
   const size_t max_ranges =
       std::min(kMaxRanges, (endpoint_->max_header_bytes() - sizeof(Request)) / sizeof(Range));
   std::vector<Segment>& segments = operation->segments;
@@ -192,21 +232,21 @@ void Client::SendNextMessage() {
     bytes_left -= size;
     if (segment.size == 0) ++next;
   }
-  if (next < segments.size()) transfers_.push_back(operation);
+  if (next < segments.size()) transfers_[operation->key].push_back(operation);
 
   const uint64_t id = ++last_message_id_;
   Pending& pending = AddPending(id, operation, std::move(local));
-  Bytes header = EncodeRequest(id, operation->verb, remote);
-  try {
-    if (operation->verb == Verb::kGet) {
-      endpoint_->Send(std::move(header), nullptr, 0, {});
-    } else {
-      SendFrom(*operation->accessor, pending.local, std::move(header));
-    }
-    StartTimeout(pending);
-  } catch (const Failure& failure) {
-    CompleteRequest(id, failure);
+  Bytes header = EncodeRequest(id, *operation, remote);
+  if (operation->verb == Verb::kGet) {
+    endpoint_->Send(std::move(header), nullptr, 0, {});
+    return StartTimeout(pending);
   }
+  SendFrom({operation->accessor, std::move(pending.local), operation->allows_kernels},
+           std::move(header), [this, id](const Failure* failure) {
+             if (failure) return CompleteRequest(id, *failure);
+             if (const auto sent = pending_.find(id); sent != pending_.end())
+               StartTimeout(sent->second);
+           });
 }
 
 Client::Pending& Client::AddPending(uint64_t id, OperationPtr operation, Ranges local) {
@@ -232,9 +272,12 @@ void Client::Handle(Message& message) {
     replies_before_farewell_ = reply.value;
     return;
   }
+  if (reply.outcome == Outcome::kKeyReleased)
+    return Report("released", {{"key", Number(reply.value)}});
   const auto found = pending_.find(reply.id);
   if (found == pending_.end()) throw malformed;
   Pending& pending = found->second;
+  const Operation& operation = *pending.operation;
   const auto complete = [this, id = reply.id](Value result) {
     ++replies_handled_;
     CompleteRequest(id, std::move(result));
@@ -243,14 +286,25 @@ void Client::Handle(Message& message) {
   if (reply.outcome != Outcome::kDone) {
     const std::string text(message.header + sizeof reply, message.header + message.header_size);
     complete(Refusal(reply.outcome, text));
-  } else if (pending.operation->verb != Verb::kGet) {
+  } else if (operation.verb == Verb::kOpen) {
+    if (message.size > wire::kMaxBytes) throw malformed;
+    ReceiveAnswer(message, complete);
+  } else if (operation.verb != Verb::kGet) {
     complete(BigInt{reply.value});
   } else {
     if (message.size != pending.size || pending.local.empty()) throw malformed;
     ReceiveInto(
-        message, pending.operation->accessor, std::exchange(pending.local, {}),
+        {operation.accessor, std::exchange(pending.local, {}), operation.allows_kernels}, message,
         [complete](const Failure* failure) { complete(failure ? Value(*failure) : BigInt{0}); });
   }
+}
+
+void Client::ReceiveAnswer(Message& message, std::function<void(Value)> complete) {
+  if (message.size == 0) return complete(Bytes());
+  const auto answer = std::make_shared<Bytes>(message.size);
+  const Range range{ToAddress(answer->data()), answer->size()};
+  ReceiveInto({std::make_shared<HostAccessor>(), {range}, false}, message,
+              [answer, complete](const Failure*) { complete(*answer); });
 }
 
 void Client::CompleteRequest(uint64_t id, Value result) {
@@ -261,14 +315,11 @@ void Client::CompleteRequest(uint64_t id, Value result) {
   bytes_in_flight_ -= size;
   if (!std::holds_alternative<Failure>(operation->result)) operation->result = std::move(result);
   const bool has_failed = std::holds_alternative<Failure>(operation->result);
-  if (has_failed && operation->next < operation->segments.size()) {
-    operation->next = operation->segments.size();
-    transfers_.erase(std::find(transfers_.begin(), transfers_.end(), operation));
-  }
+  if (has_failed) operation->next = operation->segments.size();
   if (--operation->in_flight || operation->next < operation->segments.size()) return;
 
   operation->accessor.reset();
-  if (operation->blocked_caller) return operation->blocked_caller->set_value(operation->result);
+  if (operation->blocked_caller) return operation->blocked_caller->Set(operation->result);
   Report("done",
          {{"id", Number(operation->id)}, {has_failed ? "error" : "value", operation->result}});
 }

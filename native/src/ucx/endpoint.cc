@@ -1,5 +1,7 @@
 #include "ucx/endpoint.h"
 
+#include <cstring>
+
 #include "core/clock.h"
 #include "core/scope_exit.h"
 
@@ -71,6 +73,19 @@ Endpoint::~Endpoint() {
     Api().ucp_worker_progress(worker_.get());
   }
   Api().ucp_request_free(request);
+}
+
+// UCP names its transports only in this report, as "tcp/eth0".
+size_t Endpoint::CountTcpDevices() const {
+  char* report = nullptr;
+  size_t size, count = 0;
+  FILE* const stream = open_memstream(&report, &size);
+  if (!stream) throw SystemFailure("open_memstream");
+  const ScopeExit release([&] { free(report); });
+  Api().ucp_context_print_info(context_.get(), stream);
+  CheckSystem("fclose", fclose(stream));
+  for (const char* at = report; at && (at = std::strstr(at, " tcp/")); ++at) ++count;
+  return count;
 }
 
 void Endpoint::Connect(const Bytes& address, Done connected) {

@@ -35,6 +35,11 @@ class Endpoint {
   const Bytes& address() const { return address_; }
   size_t max_header_bytes() const { return max_header_bytes_; }
 
+  // The number of network interfaces on which the worker listens for TCP connections.
+  size_t CountTcpDevices() const;
+  // Makes the destructor destroy the worker without progressing it first.
+  void Abandon() { ep_ = nullptr; }
+
   void Connect(const Bytes& address, Done connected);
   void Send(Bytes header, const void* data, size_t size, Done sent);
   void Fetch(Message& message, void* buffer, Done fetched);

@@ -20,7 +20,7 @@ struct Functions : Library {
 };
 
 // Loads libucp on the first call. UCX reads its global settings from the environment as it loads,
-// so any of `variables` that are unset are set during the load, and unset again afterwards.
+// so any of `variables` that are unset are in the environment during the load.
 const Functions& Load(const std::string& path, const NamedValues& variables);
 
 // Returns the functions that Load found. Throws if libucp has not been loaded.

@@ -1,31 +1,38 @@
 #include "ucx/link.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
+#include <sys/mman.h>
 
 #include <condition_variable>
 #include <mutex>
 #include <set>
 #include <thread>
 
+#include "host/fd_table.h"
 #include "net/tcp.h"
-#include "ucx/socket_filter.h"
+#include "ucx/async_thread.h"
+#include "ucx/handshake.h"
 
 namespace memlane::ucx {
 namespace {
 
-using wire::Kind;
-
 constexpr size_t kMaxFreeStagingBuffers = 32;
 
 // The fds that a link opens while it connects, and the fds to leave for the rest of the process.
-constexpr size_t kFdsToConnect = 8, kSpareFds = 32;
+// UCX must not run out: it stops listening at the first accept that fails.
+constexpr size_t kFdsToConnect = 9, kSpareFds = 32;
 
-// How long after its UCX endpoint fails a peer's TCP connection may take to close.
-constexpr std::chrono::milliseconds kCloseDelay(250);
+// The address space that a link takes while it connects: a stack, a malloc arena and UCX's pools.
+constexpr size_t kBytesToConnect = 128 << 20;
+
+// UCX aborts or crashes if some of its allocations fail. The limit is that of `ulimit -v`.
+void CheckFreeAddressSpace(size_t bytes) {
+  void* const range = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (range == MAP_FAILED) throw SystemFailure("checking for address space for UCX", EAGAIN);
+  munmap(range, bytes);
+}
 
 // The links whose threads may be inside UCX. Never destroyed, since an atexit handler uses it.
 struct RunningLinks {
@@ -40,61 +47,13 @@ struct RunningLinks {
   bool is_exiting = false;
 };
 
-Failure PeerFailure(const char* code, std::string message) {
-  return {"peer", code, std::move(message)};
-}
-
-Failure Closed() { return PeerFailure("CLOSED", "the connection was closed"); }
-
-// UCX must not run out of fds. After one failed accept, no later worker can listen on that fd
-// number.
-void CheckFreeFds(size_t wanted) {
-  rlimit limit;
-  CheckSystem("getrlimit", getrlimit(RLIMIT_NOFILE, &limit));
-  for (int fd = std::min<rlim_t>(limit.rlim_cur, INT32_MAX); wanted && fd-- > 0;) {
-    wanted -= fcntl(fd, F_GETFD) == -1;
-  }
-  if (wanted) throw SystemFailure("checking for free file descriptors for UCX", EMFILE);
-}
-
-// A hello holds the number of IP addresses that the worker listens on, those addresses, and then
-// the UCP worker address.
-Bytes Hello(const std::vector<net::Ip>& ips, const Bytes& worker_address) {
-  const uint8_t count = std::min<size_t>(ips.size(), UINT8_MAX);
-  Bytes hello{count};
-  for (size_t i = 0; i < count; ++i) hello.insert(hello.end(), ips[i].begin(), ips[i].end());
-  hello.insert(hello.end(), worker_address.begin(), worker_address.end());
-  return wire::Encode(Kind::kHello, hello);
-}
-
-// Removes the IP addresses from a hello and returns them, which leaves the worker address.
-std::vector<net::Ip> TakeIps(Bytes& hello) {
-  const size_t end = 1 + (hello.empty() ? 0 : hello[0]) * sizeof(net::Ip);
-  if (hello.size() <= end) throw PeerFailure("MALFORMED", "its hello message is truncated");
-  std::vector<net::Ip> ips(hello[0]);
-  std::copy(hello.begin() + 1, hello.begin() + end, reinterpret_cast<uint8_t*>(ips.data()));
-  hello.erase(hello.begin(), hello.begin() + end);
-  return ips;
-}
-
-bool IsOfKind(Kind kind, const Bytes& message) {
-  const Bytes header = wire::Encode(kind);
-  return message.size() >= header.size() &&
-         std::equal(header.begin(), header.end(), message.begin());
-}
-
-void ThrowIfPeerEnded(const Bytes& message) {
-  if (message.empty()) throw Closed();
-  if (IsOfKind(Kind::kHandshakeFailed, message)) {
-    throw PeerFailure("FAILED", {message.begin() + wire::kHeaderBytes, message.end()});
-  }
-}
-
-// Returns the payload of a message of the expected kind, and throws for any other message.
-Bytes PayloadOf(Kind kind, const Bytes& message) {
-  ThrowIfPeerEnded(message);
-  if (IsOfKind(kind, message)) return Bytes(message.begin() + wire::kHeaderBytes, message.end());
-  throw PeerFailure("MALFORMED", "it sent an unexpected handshake message");
+// Runs `copy`, and passes null or its failure to `done`.
+void CopyNow(const std::function<void()>& copy, const CopyQueue::Done& done) {
+  const Value outcome = CatchFailure([&] {
+    copy();
+    return Value();
+  });
+  done(std::get_if<Failure>(&outcome));
 }
 
 }  // namespace
@@ -111,8 +70,9 @@ void Link::StopAllAtExit() {
     std::unique_lock lock(running.mutex);
     running.is_exiting = true;
     for (Link* link : running.links) link->Stop();
-    running.link_ended.wait_for(lock, std::chrono::seconds(3),
-                                [&] { return running.links.empty(); });
+    const auto have_ended = [&] { return running.links.empty(); };
+    if (running.link_ended.wait_for(lock, std::chrono::seconds(3), have_ended))
+      async_thread::Stop();
   });
 }
 
@@ -122,14 +82,16 @@ void Link::Start() {
   if (running.is_exiting) throw SystemFailure("exit", ECANCELED);
   size_t connecting = 1;
   for (const Link* link : running.links) connecting += !link->is_wired_up_;
-  CheckFreeFds(connecting * kFdsToConnect + kSpareFds);
+  CheckFreeFds("checking for free file descriptors for UCX",
+               connecting * kFdsToConnect + kSpareFds);
+  CheckFreeAddressSpace(connecting * kBytesToConnect);
   std::thread(&Link::Main, this).detach();
   running.links.insert(this);
 }
 
 void Link::Stop() {
   is_stopping_ = true;
-  Wake();
+  eventfd_write(wake_.get(), 1);  // Not Wake, which does nothing twice during the handshake.
 }
 
 void Link::Join() {
@@ -150,13 +112,11 @@ void Link::Main() {
     return Value();
   });
   const Failure* const failure = std::get_if<Failure>(&reason);
-  if (failure && !is_wired_up_ && std::strcmp(failure->source, "peer") != 0) {
-    std::string text = failure->message;
-    if (failure->error_number)
-      text += ": " + std::generic_category().message(failure->error_number);
-    net::SendFrame(socket_, wire::Encode(Kind::kHandshakeFailed, Bytes(text.begin(), text.end())));
-  }
+  if (failure && !is_wired_up_ && std::strcmp(failure->source, "peer") != 0)
+    Handshake::SendFailure(socket_, *failure);
   if (!is_wired_up_) shutdown(socket_, SHUT_WR);
+  gathers_.Clear();
+  scatters_.Clear();
   endpoint_.reset();
   Ended(std::move(reason));
 
@@ -176,12 +136,15 @@ bool Link::Sleep(short events, int other_fd, Clock::time_point limit) {
   return watched[0].revents;
 }
 
+void Link::CheckHandshakeMayContinue() const {
+  if (is_stopping_) throw Closed();
+  if (Clock::now() >= deadline_) throw Failure{"network", "SILENT", "peerTimeout ran out"};
+}
+
 void Link::AwaitSocket(short events) {
   do {
-    if (is_stopping_) throw Closed();
-    if (Clock::now() >= deadline_) throw Failure{"network", "SILENT", "peerTimeout ran out"};
-    if (endpoint_ && !endpoint_->Arm()) return;
-  } while (!Sleep(events, endpoint_ ? endpoint_->fd() : -1, deadline_) && !endpoint_);
+    CheckHandshakeMayContinue();
+  } while (!Sleep(events, -1, deadline_));
 }
 
 void Link::SendFrame(const Bytes& message) const {
@@ -197,92 +160,30 @@ Bytes Link::ReceiveFrame() {
   }
 }
 
-Bytes Link::Expect(Kind kind) { return PayloadOf(kind, ReceiveFrame()); }
-
-ucp::NamedValues Link::UcxSettings() const {
-  const auto local = net::LocalAddress(socket_);
-  if (!local) throw Closed();
-  const std::pair<std::string, std::string> substitutions[] = {
-      {"{interface}", net::InterfaceWith(local->ip).value_or("all")},
-      {"{family}", net::IsV4(local->ip) ? "inet" : "inet6"}};
-  ucp::NamedValues values = settings_->values;
-  for (auto& [name, value] : values) {
-    for (const auto& [placeholder, replacement] : substitutions) {
-      if (value.rfind(placeholder, 0) == 0) value.replace(0, placeholder.size(), replacement);
-    }
-  }
-  return values;
-}
-
-void Link::CheckPeer(Clock::duration timeout) {
-  if (is_stopping_) throw Closed();
-  if (!Sleep(POLLRDHUP, -1, Clock::now() + timeout)) return;
-  for (Bytes message; (message = ReceiveFrame()).size() >= wire::kHeaderBytes;)
-    ThrowIfPeerEnded(message);
-  throw Closed();
-}
-
-void Link::WireUp(bool is_initiator) {
-  try {
-    Connect(is_initiator);
-  } catch (const Failure& failure) {
-    // UCX also fails when the peer has given up. In that case report the peer's reason.
-    if (std::strcmp(failure.source, "ucx") == 0) CheckPeer(kCloseDelay);
-    throw;
-  }
+void Link::WireUp(bool is_importer) {
+  Handshake(*this, is_importer).Run();
   is_wired_up_ = true;
 }
 
-// Neither end connects until the other's socket filter admits it, and neither closes its filter
-// until both are connected.
-void Link::Connect(bool is_initiator) {
-  const auto peer = net::PeerAddress(socket_);
-  if (!peer) throw Closed();
-  const auto create_worker = [&] {
-    return endpoint_.emplace(UcxSettings(), [this](Message& message) { Handle(message); })
-        .address();
-  };
-  const SocketFilter filter([&] { CheckPeer({}); }, create_worker);
-  const Bytes hello = Hello(filter.ips(), endpoint_->address());
-
-  // The importer needs no deadline here, since TypeScript enforces openTimeout.
-  if (!is_initiator) deadline_ = Clock::now() + settings_->peer_timeout;
-  if (is_initiator) SendFrame(hello);
-  Bytes peer_hello = Expect(Kind::kHello);
-  std::vector<net::Ip> ips = TakeIps(peer_hello);
-  ips.push_back(peer->ip);
-  filter.Admit(ips);
-  SendFrame(is_initiator ? wire::Encode(Kind::kAdmitted) : hello);
-  if (!is_initiator) Expect(Kind::kAdmitted);
-
-  // On the heap, because UCX may run the callback after this function has thrown.
-  const auto is_connected = std::make_shared<bool>(false);
-  endpoint_->Connect(peer_hello, [this, is_connected] {
-    *is_connected = true;
-    SendFrame(wire::Encode(Kind::kConnected));
-  });
-  for (bool peer_is_connected = false;; AwaitSocket(POLLIN)) {
-    if (const auto message = net::ReceiveFrame(socket_, wire::kMaxBytes)) {
-      PayloadOf(Kind::kConnected, *message);
-      peer_is_connected = true;
-    }
-    while (endpoint_->Progress() && !*is_connected) continue;
-    if (*is_connected && peer_is_connected) break;
-  }
-  filter.Close();
-}
-
-bool Link::ProgressOrSleep(Clock::time_point limit) {
+bool Link::ProgressOrSleep(Clock::time_point limit, bool has_more_to_send) {
   const bool progressed = endpoint_->Progress();
   const bool was_woken = is_woken_.load(std::memory_order_relaxed) && is_woken_.exchange(false);
   const auto now = Clock::now();
   if (progressed) last_traffic_ = now;
-  if (progressed || was_woken) {
+  const auto flush_if = [&](CopyQueue& queue, bool is_idle) {
+    if (queue.is_empty() || (!is_idle && now < queue.due())) return false;
+    queue.Flush();
+    return true;
+  };
+  const bool gathered = flush_if(gathers_, !progressed && !has_more_to_send);
+  const bool scattered = flush_if(scatters_, !progressed);
+
+  if (progressed || was_woken || gathered || scattered) {
     last_progress_ = now;
   } else if (now - last_progress_ < settings_->spin) {
     SpinPause(now - last_progress_);
-  } else if (endpoint_->Arm() && Sleep(POLLIN, endpoint_->fd(), limit)) {
-    // The peer sends nothing after the handshake, so a readable socket has closed or failed.
+  } else if (endpoint_->Arm() &&
+             Sleep(POLLRDHUP, endpoint_->fd(), std::min(limit, gathers_.due()))) {
     net::CheckConnection(socket_);
     throw Closed();
   }
@@ -300,33 +201,45 @@ std::shared_ptr<uint8_t> Link::TakeStagingBuffer() {
           }};
 }
 
-void Link::SendFrom(MemoryAccessor& accessor, const Ranges& ranges, Bytes header) {
-  if (accessor.is_host() && ranges.size() == 1) {
-    return endpoint_->Send(std::move(header), ToPointer(ranges[0].address), ranges[0].size, {});
+void Link::SendFrom(Data data, Bytes header, CopyQueue::Done done) {
+  const size_t size = SizeOf(data.ranges);
+  if (data.is_zero_copy()) {
+    endpoint_->Send(std::move(header), ToPointer(data.ranges[0].address), size, [done] {});
+    return done(nullptr);
   }
   const auto staging = TakeStagingBuffer();
-  accessor.Gather(ranges, staging.get());
-  endpoint_->Send(std::move(header), staging.get(), SizeOf(ranges), [staging] {});
+  auto send = [this, staging, size, header = std::move(header),
+               done = std::move(done)](const Failure* failure) mutable {
+    if (!failure) endpoint_->Send(std::move(header), staging.get(), size, [staging] {});
+    done(failure);
+  };
+  if (data.is_batched()) {
+    gathers_.Add(data.accessor, {staging.get(), std::move(data.ranges)}, std::move(send));
+  } else {
+    CopyNow([&] { data.accessor->Gather(data.ranges, staging.get()); }, std::move(send));
+  }
 }
 
-void Link::ReceiveInto(Message& message, std::shared_ptr<MemoryAccessor> accessor, Ranges ranges,
-                       ReceiveCallback on_received) {
-  if (message.is_rendezvous && accessor->is_host() && ranges.size() == 1) {
-    return endpoint_->Fetch(message, ToPointer(ranges[0].address),
-                            [on_received] { on_received(nullptr); });
+void Link::ReceiveInto(Data data, Message& message, CopyQueue::Done done) {
+  if (message.is_rendezvous && data.is_zero_copy()) {
+    return endpoint_->Fetch(message, ToPointer(data.ranges[0].address), [done] { done(nullptr); });
   }
-  auto scatter = [accessor, ranges = std::move(ranges),
-                  on_received = std::move(on_received)](const void* bytes) {
-    const Value outcome = CatchFailure([&] {
-      accessor->Scatter(static_cast<const uint8_t*>(bytes), ranges);
-      return Value();
-    });
-    on_received(std::get_if<Failure>(&outcome));
-  };
-  if (!message.is_rendezvous) return scatter(message.data);
+  const auto* const bytes = static_cast<const uint8_t*>(message.data);
+  if (!message.is_rendezvous && !data.is_batched()) {
+    return CopyNow([&] { data.accessor->Scatter(bytes, data.ranges); }, done);
+  }
   const auto staging = TakeStagingBuffer();
-  endpoint_->Fetch(message, staging.get(),
-                   [staging, scatter = std::move(scatter)] { scatter(staging.get()); });
+  auto scatter = [this, staging, data = std::move(data), done = std::move(done)]() mutable {
+    if (data.is_batched()) {
+      scatters_.Add(data.accessor, {staging.get(), std::move(data.ranges)},
+                    [staging, done](const Failure* failure) { done(failure); });
+    } else {
+      CopyNow([&] { data.accessor->Scatter(staging.get(), data.ranges); }, done);
+    }
+  };
+  if (message.is_rendezvous) return endpoint_->Fetch(message, staging.get(), std::move(scatter));
+  std::copy_n(bytes, message.size, staging.get());
+  scatter();
 }
 
 }  // namespace memlane::ucx

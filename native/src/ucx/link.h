@@ -7,6 +7,7 @@
 #include "core/memory_accessor.h"
 #include "host/descriptor.h"
 #include "keys/wire.h"
+#include "ucx/copy_queue.h"
 #include "ucx/endpoint.h"
 #include "ucx/messages.h"
 
@@ -19,14 +20,20 @@ struct Settings : Resource {
   Release release() const override { return Release::kQuick; }
 
   // UCX settings. A leading {interface} or {family} in a value is replaced by the network interface
-  // or address family of the key's TCP connection.
+  // or address family of the link's TCP connection.
   ucp::NamedValues values;
   Clock::duration peer_timeout, spin;
 };
 
-// The base of both ends of a key that is opened across a network. Each end has a thread, a TCP
-// connection that authenticates the key and then detects a dead peer, and a UCX endpoint that
-// carries the data.
+inline Failure PeerFailure(const char* code, std::string message) {
+  return {"peer", code, std::move(message)};
+}
+
+inline Failure Closed() { return PeerFailure("CLOSED", "the connection was closed"); }
+
+// The base of both ends of a link, which carries the keys that one context has opened from another
+// across a network. Each end has a thread, a TCP connection that authenticates the first key and
+// then detects a dead peer, and a UCX endpoint that carries everything else.
 class Link {
  public:
   // Asks the thread to end.
@@ -38,8 +45,18 @@ class Link {
 
  protected:
   using Message = Endpoint::Message;
-  // Called with null once the bytes are written, or with the accessor's failure.
-  using ReceiveCallback = std::function<void(const Failure*)>;
+
+  // The local side of a message's data.
+  struct Data {
+    std::shared_ptr<MemoryAccessor> accessor;
+    Ranges ranges;
+    bool allows_kernels;
+
+    bool is_batched() const {
+      return allows_kernels && ranges.size() > accessor->max_unbatched_ranges();
+    }
+    bool is_zero_copy() const { return accessor->allows_zero_copy() && ranges.size() == 1; }
+  };
 
   explicit Link(std::shared_ptr<const Settings> settings);
   virtual ~Link() = default;
@@ -61,31 +78,32 @@ class Link {
   void AwaitSocket(short events);
   void SendFrame(const Bytes& message) const;
   Bytes ReceiveFrame();
-  void WireUp(bool is_initiator);
+  void WireUp(bool is_importer);
 
   // Progresses the worker. After the spin time with no progress, sleeps until an event or `limit`.
-  // Returns whether Wake was called. Throws if the peer is gone.
-  bool ProgressOrSleep(Clock::time_point limit = Clock::time_point::max());
+  // Returns whether Wake was called. Throws if the peer is gone. With `has_more_to_send`, queued
+  // gathers wait for the next ones.
+  bool ProgressOrSleep(Clock::time_point limit, bool has_more_to_send = false);
 
-  // Sends a message with this header, whose data is the bytes of the ranges.
-  void SendFrom(MemoryAccessor& accessor, const Ranges& ranges, Bytes header);
-  // Writes the message's data to the ranges.
-  void ReceiveInto(Message& message, std::shared_ptr<MemoryAccessor> accessor, Ranges ranges,
-                   ReceiveCallback on_received);
+  // Each calls `done` with null or the accessor's failure, now or later: the first once the message
+  // has been handed to UCX, and the second once the data has been written. The captures of `done`
+  // stay alive for as long as the ranges are in use.
+  void SendFrom(Data data, Bytes header, CopyQueue::Done done);
+  void ReceiveInto(Data data, Message& message, CopyQueue::Done done);
 
   const std::shared_ptr<const Settings> settings_;
   int socket_ = -1;
+  unsigned version_ = 1;  // The highest that both ends speak. The handshake sets it.
   Clock::time_point last_traffic_;
   std::atomic<bool> is_stopping_{false};
+  std::atomic<bool> is_wired_up_{false};
   std::optional<Endpoint> endpoint_;
 
  private:
+  friend class Handshake;
+
   void Main();
-  ucp::NamedValues UcxSettings() const;
-  Bytes Expect(wire::Kind kind);
-  void Connect(bool is_initiator);
-  // Throws the peer's error if it closes the connection within `timeout`.
-  void CheckPeer(Clock::duration timeout);
+  void CheckHandshakeMayContinue() const;
   // Returns whether the socket has one of the events, or has failed.
   bool Sleep(short events, int other_fd, Clock::time_point limit);
   // Returns a buffer for one message. It goes back to the free list when its last reference is
@@ -95,9 +113,10 @@ class Link {
   const Fd wake_;
   Clock::time_point deadline_ = Clock::time_point::max();
   std::atomic<bool> is_woken_{false};
-  std::atomic<bool> is_wired_up_{false};
   Clock::time_point last_progress_;
   std::vector<std::unique_ptr<uint8_t[]>> free_staging_;
+  CopyQueue gathers_{MemoryAccessor::Direction::kGather};
+  CopyQueue scatters_{MemoryAccessor::Direction::kScatter};
 };
 
 }  // namespace memlane::ucx

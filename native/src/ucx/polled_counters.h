@@ -28,6 +28,7 @@ class PolledCounters {
   void Add(const Wait& wait, uint64_t rings);
   void Remove(const Wait& wait);
 
+  bool is_empty() const { return counters_.empty(); }
   Clock::time_point next_poll() const;
   // Loads all the counters, and removes the waits that have ended.
   Outcomes Poll();

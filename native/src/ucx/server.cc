@@ -12,83 +12,184 @@ constexpr std::chrono::seconds kCloseTimeout(1);
 
 }  // namespace
 
-Server::Server(std::shared_ptr<const Settings> settings, int socket, Bytes grant,
-               std::shared_ptr<const ExposedRegions> regions)
-    : Link(std::move(settings)),
-      grant_(std::move(grant)),
-      regions_(std::move(regions)),
-      ended_(CheckSystem("eventfd", eventfd(0, EFD_CLOEXEC))) {
+std::unique_ptr<Session> UcxExposure::Serve(int socket) const {
+  return std::make_unique<Server>(shared_from_this(), socket);
+}
+
+Server::Server(std::shared_ptr<const UcxExposure> first_key, int socket)
+    : Link(first_key->settings),
+      has_events_(CheckSystem("eventfd", eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) {
   socket_ = socket;
+  keys_[0] = Hold(0, std::move(first_key));
   Start();
+}
+
+std::vector<Session::Event> Server::TakeEvents() {
+  std::lock_guard lock(mutex_);
+  eventfd_t unused;
+  eventfd_read(has_events_.get(), &unused);
+  return std::exchange(events_, {});
+}
+
+void Server::Grant(uint64_t key, std::shared_ptr<const Exposure> exposure) {
+  Submit([this, key, exposure = std::static_pointer_cast<const UcxExposure>(exposure)]() mutable {
+    Key held = Hold(key, std::move(exposure));
+    if (AnswerOpen(key, held->grant)) keys_[key] = std::move(held);
+  });
+}
+
+void Server::Refuse(uint64_t key, wire::Kind refusal) {
+  Submit([this, key, refusal] { AnswerOpen(key, wire::Encode(refusal)); });
+}
+
+void Server::Finish(uint64_t key) {
+  if (!is_wired_up_) return Stop();
+  Submit([this, key] {
+    if (RemoveKey(key) && version_ > 1)
+      endpoint_->Send(Encode(Reply{0, Outcome::kKeyReleased, key}), nullptr, 0, {});
+  });
+}
+
+void Server::Submit(std::function<void()> command) {
+  std::lock_guard lock(mutex_);
+  commands_.push_back(std::move(command));
+  Wake();
+}
+
+void Server::RunCommands() {
+  std::unique_lock lock(mutex_);
+  const auto commands = std::exchange(commands_, {});
+  lock.unlock();
+  for (const auto& command : commands) command();
+}
+
+void Server::Post(const Event& event) {
+  std::lock_guard lock(mutex_);
+  if (events_.empty()) eventfd_write(has_events_.get(), 1);
+  events_.push_back(event);
+}
+
+Server::Key Server::Hold(uint64_t number, std::shared_ptr<const UcxExposure> exposure) {
+  const UcxExposure* const pointer = exposure.get();
+  return Key(pointer, [this, number, exposure = std::move(exposure)](const UcxExposure*) mutable {
+    exposure.reset();
+    draining_.erase(number);
+    Post({Event::kClosed, number, {}});
+  });
 }
 
 void Server::Run() {
   net::EnableKeepAlive(socket_, settings_->peer_timeout);
-  SendFrame(wire::Encode(wire::Kind::kGrant, grant_));
+  SendFrame(keys_.at(0)->grant);
   WireUp(false);
-  while (!is_stopping_) {
-    if (ProgressOrSleep(NextPoll())) {
-      std::unique_lock lock(reached_mutex_);
-      const auto reached = std::exchange(reached_, {});
-      lock.unlock();
-      CompleteWaiters(reached);
+  while (!is_stopping_ && !(keys_.empty() && opening_.empty())) {
+    // `now` is read before the sleep, so that a pause of this process is not taken for the peer's.
+    const auto now = Clock::now();
+    if (ProgressOrSleep(std::min(waiters_.next_poll(), DrainDeadline()))) RunCommands();
+    for (const auto& [id, seen] : waiters_.TakeReached()) {
+      const BigInt* const value = std::get_if<BigInt>(&seen);
+      value ? SendReply(id, Outcome::kDone, value->value)
+            : SendReply(id, Outcome::kFailed, 0, std::get<Failure>(seen).message);
     }
-    for (auto& [region, counters] : gpu_counters_) {
-      if (!waiters_.empty() && Clock::now() >= counters.next_poll())
-        CompleteWaiters(counters.Poll());
-    }
+    if (now >= DrainDeadline()) throw PeerFailure("SILENT", "it did not answer");
   }
   SendFarewell();
 }
 
-Clock::time_point Server::NextPoll() const {
-  auto next = Clock::time_point::max();
-  for (const auto& [region, counters] : gpu_counters_) next = std::min(next, counters.next_poll());
-  return next;
+// UCX cannot cancel one message. So if an importer stops in the middle of one, only the end of the
+// whole link frees that key's memory.
+Clock::time_point Server::DrainDeadline() const {
+  auto first = Clock::time_point::max();
+  for (const auto& [key, since] : draining_) first = std::min(first, since);
+  return draining_.empty() ? first : std::max(first, last_traffic_) + settings_->peer_timeout;
+}
+
+bool Server::RemoveKey(uint64_t key) {
+  const auto node = keys_.extract(key);
+  if (!node) return false;
+  for (const uint64_t id : waiters_.IdsOf(key)) {
+    ReplyOnFailure(id, [&] {
+      const CounterWaiters::Waiter waiter = *waiters_.Remove(id);
+      const uint64_t value = waiter.region->accessor->LoadCounter(waiter.address);
+      if (value >= waiter.at_least) return SendReply(id, Outcome::kDone, value);
+      // Version 1 has no such reply. Its link is about to end, which fails the watch.
+      version_ > 1 ? SendReply(id, Outcome::kNoSuchKey) : void(--requests_);
+    });
+  }
+  draining_[key] = Clock::now();
+  return true;
 }
 
 // Delivers the replies to completed requests before closing. An owner often releases its memory in
-// response to a transfer's notify, and that transfer must still succeed for the importer.
+// response to a transfer's notify, and that transfer must still succeed for the importer. Opens are
+// left unanswered, and the importer repeats them on a new link.
 void Server::SendFarewell() {
-  is_closing_ = true;
+  is_stopping_ = true;
   const auto limit = Clock::now() + kCloseTimeout;
-  for (const auto& [id, waiter] : std::exchange(waiters_, {})) {
-    ReplyOnFailure(id, [&, id = id, &waiter = waiter] {
-      const uint64_t value = waiter.region->accessor->LoadCounter(waiter.address);
-      value >= waiter.at_least ? SendReply(id, Outcome::kDone, value) : void(--requests_);
-    });
-  }
+  while (!keys_.empty()) RemoveKey(keys_.begin()->first);
+  requests_ -= std::exchange(opening_, {}).size();
   while (replies_ < requests_ && Clock::now() < limit) ProgressOrSleep(limit);
   SendReply(0, Outcome::kFarewell, replies_);
   while (Clock::now() < limit) ProgressOrSleep(limit);
 }
 
 void Server::Ended(Value) {
-  waiters_.clear();
-  gpu_counters_.clear();
-  has_ended_ = true;
-  eventfd_write(ended_.get(), 1);
+  waiters_.Clear();
+  keys_.clear();
+  Post({Event::kEnded, 0, {}});
 }
 
 void Server::Handle(Message& message) {
-  if (is_closing_) return;
+  if (is_stopping_) return;
+  const size_t head = RequestBytes(version_);
   Request request{};
-  std::copy_n(message.header, std::min(message.header_size, sizeof request),
+  std::copy_n(message.header, std::min(message.header_size, head),
               reinterpret_cast<uint8_t*>(&request));
-  if (request.verb == Verb::kCancel) return EndWaiter(request.id);
+  if (request.verb == Verb::kCancel) return CancelWaiter(request.id);
+  if (request.verb == Verb::kClose && version_ > 1) {
+    if (!RemoveKey(request.key)) AnswerOpen(request.key, {});
+    return;
+  }
 
   ++requests_;
+  if (message.header_size < head) return SendReply(request.id, Outcome::kMalformed);
+  const uint8_t* const tail = message.header + head;
+  const size_t tail_size = message.header_size - head;
+  if (request.verb == Verb::kOpen) return HandleOpen(request, tail, tail_size);
   if (request.count == 0 || request.count > kMaxRanges ||
-      message.header_size != sizeof request + request.count * sizeof(Range)) {
+      tail_size != request.count * sizeof(Range)) {
     return SendReply(request.id, Outcome::kMalformed);
   }
+  const auto key = keys_.find(request.key);
+  if (key == keys_.end()) return SendReply(request.id, Outcome::kNoSuchKey);
+
   Ranges ranges(request.count);
-  std::memcpy(ranges.data(), message.header + sizeof request, request.count * sizeof(Range));
-  const auto& [offset, region] = *std::prev(regions_->upper_bound(ranges[0].address));
+  std::memcpy(ranges.data(), tail, tail_size);
+  const auto& [offset, region] = *std::prev(key->second->regions.upper_bound(ranges[0].address));
   const Outcome outcome = Validate(request.verb, offset, region, ranges, message.size);
   if (outcome != Outcome::kDone) return SendReply(request.id, outcome);
-  ReplyOnFailure(request.id,
-                 [&, &region = region] { Execute(request, region, std::move(ranges), message); });
+  ReplyOnFailure(request.id, [&, &region = region] {
+    Execute(request, key->second, region, std::move(ranges), message);
+  });
+}
+
+void Server::HandleOpen(const Request& request, const uint8_t* secret, size_t secret_size) {
+  Event event{Event::kOpen, request.key, {}};
+  if (secret_size != event.secret.size() || request.key <= last_key_)
+    return SendReply(request.id, Outcome::kMalformed);
+  std::copy_n(secret, secret_size, event.secret.begin());
+  opening_[last_key_ = request.key] = request.id;
+  Post(event);
+}
+
+bool Server::AnswerOpen(uint64_t key, Bytes answer) {
+  const auto node = opening_.extract(key);
+  if (!node) return false;
+  const auto data = std::make_shared<Bytes>(std::move(answer));
+  endpoint_->Send(Encode(Reply{node.mapped(), Outcome::kDone, 0}), data->data(), data->size(),
+                  [data] {});
+  ++replies_;
+  return true;
 }
 
 Outcome Server::Validate(Verb verb, uint64_t region_offset, const ExposedRegion& region,
@@ -112,75 +213,49 @@ Outcome Server::Validate(Verb verb, uint64_t region_offset, const ExposedRegion&
   return fits ? Outcome::kDone : Outcome::kMalformed;
 }
 
-void Server::Execute(const Request& request, const ExposedRegion& region, Ranges ranges,
-                     Message& message) {
+void Server::Execute(const Request& request, const Key& key, const ExposedRegion& region,
+                     Ranges ranges, Message& message) {
   const uint64_t id = request.id;
   const auto [address, operand] = ranges[0];
-  MemoryAccessor& accessor = *region.accessor;
+  const bool allows_kernels = !(request.flags & kNoKernels);
   switch (request.verb) {
     case Verb::kPut:
-      return ReceiveInto(message, region.accessor, std::move(ranges),
-                         [this, id](const Failure* failure) {
+      return ReceiveInto({region.accessor, std::move(ranges), allows_kernels}, message,
+                         [this, id, key](const Failure* failure) {
                            failure ? SendReply(id, Outcome::kFailed, 0, failure->message)
                                    : SendReply(id, Outcome::kDone);
                          });
     case Verb::kGet:
-      SendFrom(accessor, ranges, Encode(Reply{id, Outcome::kDone, 0}));
-      ++replies_;
-      return;
+      return SendFrom(
+          {region.accessor, std::move(ranges), allows_kernels},
+          Encode(Reply{id, Outcome::kDone, 0}), [this, id, key](const Failure* failure) {
+            failure ? SendReply(id, Outcome::kFailed, 0, failure->message) : void(++replies_);
+          });
     case Verb::kAdd:
-      accessor.AddToCounter(address, operand);
+      region.accessor->AddToCounter(address, operand);
       if (region.doorbell) HostCounter(region.doorbell).Add(1);
       return SendReply(id, Outcome::kDone);
     case Verb::kWatch:
-      return StartWaiter(id, region, address, operand);
+      return StartWaiter(id, {request.key, &region, address, operand});
     default:
-      return SendReply(id, Outcome::kDone, accessor.LoadCounter(address));
+      return SendReply(id, Outcome::kDone, region.accessor->LoadCounter(address));
   }
 }
 
-void Server::StartWaiter(uint64_t id, const ExposedRegion& region, uint64_t address,
-                         uint64_t at_least) {
+void Server::StartWaiter(uint64_t id, const CounterWaiters::Waiter& waiter) {
+  const ExposedRegion& region = *waiter.region;
   const uint64_t rings = region.doorbell ? HostCounter(region.doorbell).Load() : 0;
-  const uint64_t value = region.accessor->LoadCounter(address);
-  if (value >= at_least) return SendReply(id, Outcome::kDone, value);
-  if (waiters_.count(id)) return SendReply(id, Outcome::kMalformed);
-
-  std::unique_ptr<CounterWatch> watch;
-  if (region.doorbell) {
-    const auto [counters, is_new] = gpu_counters_.try_emplace(
-        &region, *region.accessor, HostCounter(region.doorbell), [this] { Wake(); });
-    counters->second.Add({id, address, at_least}, rings);
-  } else {
-    watch = std::make_unique<CounterWatch>(HostCounter(address), at_least, [this, id](Value seen) {
-      std::lock_guard lock(reached_mutex_);
-      reached_.emplace_back(id, std::move(seen));
-      Wake();
-    });
-  }
-  waiters_[id] = {&region, address, at_least, std::move(watch)};
+  const uint64_t value = region.accessor->LoadCounter(waiter.address);
+  if (value >= waiter.at_least) return SendReply(id, Outcome::kDone, value);
+  if (waiters_.has(id)) return SendReply(id, Outcome::kMalformed);
+  waiters_.Add(id, waiter, rings);
 }
 
-void Server::CompleteWaiters(const PolledCounters::Outcomes& outcomes) {
-  for (const auto& [id, seen] : outcomes) {
-    if (!waiters_.erase(id)) continue;
-    const BigInt* const value = std::get_if<BigInt>(&seen);
-    if (!value) {
-      SendReply(id, Outcome::kFailed, 0, std::get<Failure>(seen).message);
-    } else {
-      SendReply(id, Outcome::kDone, value->value);
-    }
-  }
-}
-
-void Server::EndWaiter(uint64_t id) {
-  const auto node = waiters_.extract(id);
-  if (!node) return;
-  const Waiter& waiter = node.mapped();
-  if (waiter.region->doorbell)
-    gpu_counters_.at(waiter.region).Remove({id, waiter.address, waiter.at_least});
+void Server::CancelWaiter(uint64_t id) {
+  const auto waiter = waiters_.Remove(id);
+  if (!waiter) return;
   ReplyOnFailure(id, [&] {
-    SendReply(id, Outcome::kDone, waiter.region->accessor->LoadCounter(waiter.address));
+    SendReply(id, Outcome::kDone, waiter->region->accessor->LoadCounter(waiter->address));
   });
 }
 

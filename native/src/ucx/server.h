@@ -3,104 +3,73 @@
 #include <map>
 #include <mutex>
 
-#include "host/counter_watch.h"
 #include "keys/session.h"
+#include "ucx/counter_waiters.h"
+#include "ucx/exposure.h"
 #include "ucx/link.h"
 #include "ucx/messages.h"
-#include "ucx/polled_counters.h"
 
 namespace memlane::ucx {
 
-// Memory that a key exposes, and the access that an importer has to it.
-struct ExposedRegion {
-  std::shared_ptr<MemoryAccessor> accessor;
-  Range range;
-  bool is_writable;
-  uint64_t doorbell;  // A host counter that is incremented after each add, or 0 for host memory.
-};
-
-// A key's regions, by the offset at which each starts. They lie end to end, from offset 0.
-using ExposedRegions = std::map<uint64_t, ExposedRegion>;
-
-// The owner's end of a link. It validates each request against the exposed regions, and executes
-// it.
+// The owner's end of a link. It validates each request against its key's regions, and executes it.
 class Server : public Session, private Link {
  public:
-  Server(std::shared_ptr<const Settings> settings, int socket, Bytes grant,
-         std::shared_ptr<const ExposedRegions> regions);
+  Server(std::shared_ptr<const UcxExposure> first_key, int socket);
   ~Server() override { Join(); }
 
-  bool has_ended() const override { return has_ended_; }
-  int ended_fd() const override { return ended_.get(); }
-  void Finish() override { Stop(); }
+  int fd() const override { return has_events_.get(); }
+  std::vector<Event> TakeEvents() override;
+  void Grant(uint64_t key, std::shared_ptr<const Exposure> exposure) override;
+  void Refuse(uint64_t key, wire::Kind refusal) override;
+  void Finish(uint64_t key) override;
+  void FinishAll() override { Stop(); }
 
  private:
-  struct Waiter {
-    const ExposedRegion* region;
-    uint64_t address, at_least;
-    std::unique_ptr<CounterWatch> watch;  // Null for GPU memory.
-  };
+  // Held by each operation on the key's memory. When the last is dropped, the key is kClosed.
+  using Key = std::shared_ptr<const UcxExposure>;
 
   void Run() override;
   void Handle(Message& message) override;
   void Ended(Value reason) override;
 
+  // Runs `command` on the link's thread.
+  void Submit(std::function<void()> command);
+  void RunCommands();
+  void Post(const Event& event);
+  Key Hold(uint64_t number, std::shared_ptr<const UcxExposure> exposure);
+
+  void HandleOpen(const Request& request, const uint8_t* secret, size_t secret_size);
+  // Returns false if the importer has closed the key meanwhile.
+  bool AnswerOpen(uint64_t key, Bytes answer);
+  // Returns false if there is no such key.
+  bool RemoveKey(uint64_t key);
+  Clock::time_point DrainDeadline() const;
   void SendFarewell();
+
   // Validates a request to the region at `region_offset`, and converts its offsets to addresses.
   // Returns kDone if it is valid.
   static Outcome Validate(Verb verb, uint64_t region_offset, const ExposedRegion& region,
                           Ranges& ranges, size_t data_size);
-  void Execute(const Request& request, const ExposedRegion& region, Ranges ranges,
+  void Execute(const Request& request, const Key& key, const ExposedRegion& region, Ranges ranges,
                Message& message);
-  void StartWaiter(uint64_t id, const ExposedRegion& region, uint64_t address, uint64_t at_least);
-  Clock::time_point NextPoll() const;
-  void CompleteWaiters(const PolledCounters::Outcomes& outcomes);
+  void StartWaiter(uint64_t id, const CounterWaiters::Waiter& waiter);
   // Replies with the counter's current value, even if it is below the one awaited.
-  void EndWaiter(uint64_t id);
+  void CancelWaiter(uint64_t id);
   void SendReply(uint64_t id, Outcome outcome, uint64_t value = 0, const std::string& text = "");
   // Runs `action`, which sends the reply. If it throws, replies with kFailed.
   void ReplyOnFailure(uint64_t id, const std::function<void()>& action);
 
-  const Bytes grant_;
-  const std::shared_ptr<const ExposedRegions> regions_;
-  const Fd ended_;
-  std::atomic<bool> has_ended_{false};
+  const Fd has_events_;
+  std::mutex mutex_;
+  std::vector<Event> events_;
+  std::vector<std::function<void()>> commands_;
+
+  std::map<uint64_t, Clock::time_point> draining_;  // Removed keys whose memory is still in use.
+  std::map<uint64_t, Key> keys_;
+  std::map<uint64_t, uint64_t> opening_;  // For each key that awaits an answer, its request's id.
+  uint64_t last_key_ = 0;
   uint64_t requests_ = 0, replies_ = 0;
-  bool is_closing_ = false;
-  std::map<uint64_t, Waiter> waiters_;
-  std::map<const ExposedRegion*, PolledCounters> gpu_counters_;
-  std::mutex reached_mutex_;
-  PolledCounters::Outcomes reached_;
-};
-
-class UcxExposure : public Exposure {
- public:
-  UcxExposure(std::shared_ptr<const Settings> settings, Bytes grant, ExposedRegions regions)
-      : settings_(std::move(settings)),
-        grant_(std::move(grant)),
-        regions_(std::make_shared<ExposedRegions>(std::move(regions))) {}
-
-  std::unique_ptr<Session> Serve(int socket) const override {
-    return std::make_unique<Server>(settings_, socket, grant_, regions_);
-  }
-
-  // Has this one's grant, and its regions followed by those of the others.
-  std::shared_ptr<UcxExposure> FollowedBy(
-      const std::vector<std::shared_ptr<UcxExposure>>& others) const {
-    ExposedRegions joined = *regions_;
-    for (const auto& other : others) {
-      for (const auto& [offset, region] : *other->regions_) {
-        const auto& [last_offset, last] = *joined.rbegin();
-        joined[last_offset + last.range.size] = region;
-      }
-    }
-    return std::make_shared<UcxExposure>(settings_, grant_, std::move(joined));
-  }
-
- private:
-  const std::shared_ptr<const Settings> settings_;
-  const Bytes grant_;
-  const std::shared_ptr<const ExposedRegions> regions_;
+  CounterWaiters waiters_{[this] { Wake(); }};
 };
 
 }  // namespace memlane::ucx

@@ -88,7 +88,7 @@ describe('a tensor set', () => {
       expectThrow(() => context.createTensorSet(...args), code, cause);
     }
     const opened = await context.openTensors(context.createTensorSet({ tensor }).share());
-    expectThrow(() => opened.share(), 'UNSUPPORTED', "Only the memory's owner");
+    expectThrow(() => opened.share(), 'UNSUPPORTED', 'pass listen to createContext');
   });
 
   it('has keys that each wrong call refuses by naming the right one', async () => {

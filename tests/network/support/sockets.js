@@ -1,5 +1,19 @@
 import { readFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { openFiles } from '../../guarantees/support/holds.js';
+import { afterTest } from '../../support/cleanup.js';
+import { loopback } from './ucx.js';
+
+/** Connects to a port on loopback, until the test ends. */
+export function dial(port, options) {
+  const socket = connect({ ...loopback, port, noDelay: true, ...options }).on('error', () => {});
+  afterTest(() => socket.destroy());
+  return socket;
+}
+
+/** The TCP ports that a peer listens on. */
+export const portsOf = (peer) =>
+  socketsOf(peer).flatMap(({ listens, port }) => (listens ? port : []));
 
 /** A peer's TCP sockets over IPv4. */
 export function socketsOf({ process: { pid } }) {

@@ -148,9 +148,12 @@ export class Memory extends ResourceHandle {
     });
   }
 
-  /** Returns a new key, with which another process can open this memory. Treat it as a secret. */
+  /**
+   * Returns a new key, with which another process can open this memory. Treat it as a secret. If
+   * this memory was itself opened, the context must listen, and relays it over the network.
+   */
   share(options?: ShareOptions): string {
-    const key = share(this.#context.resource, this.live(), options);
+    const key = share(this, options, this.#description);
     this.keep();
     return key;
   }

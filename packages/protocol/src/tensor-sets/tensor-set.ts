@@ -4,7 +4,13 @@ import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
 import type { JsonObject } from '../json.js';
 import { formatKey, parseKey } from '../keys/key-text.js';
-import { checkSharing, revoke, sharerOf, type ShareOptions } from '../keys/sharing.js';
+import {
+  abandonWithOwners,
+  checkSharing,
+  revoke,
+  sharerOf,
+  type ShareOptions,
+} from '../keys/sharing.js';
 import type { Memory } from '../memory/memory.js';
 import { Owner } from '../memory/owner.js';
 import { allocate } from '../memory/sources.js';
@@ -102,10 +108,11 @@ export class TensorSet extends ResourceHandle {
     this.live();
     const state = this.#context.resource;
     const mappings = this.memories.map((memory) => memory.live());
-    const checked = checkSharing(mappings, options);
+    const checked = checkSharing(this.memories, options);
     const members = mappings.map((mapping) => ({ mapping, domain: sharerOf(state, mapping) }));
     const manifest = this.#manifestFor(checked.access, mappings);
     const offer = state.keys.offer(sharerOf(state, manifest), manifest, { ...checked, members });
+    abandonWithOwners(offer, this.memories);
     this.keep();
     return formatKey(offer.ticket, 'tensor set');
   }

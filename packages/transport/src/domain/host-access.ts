@@ -1,14 +1,20 @@
+import type { MemoryAccessor } from '@memlane/native';
 import { addon } from '../base/addon.js';
 import type { AccessorBinding } from './ops.js';
 import type { Mapping } from './mapping.js';
 
-/** The most bytes that a memory accessor is asked to move in one call. */
-export const maxAccessorBytes = 256 << 10;
+let writable: MemoryAccessor | undefined;
+let readOnly: MemoryAccessor | undefined;
 
-let binding: AccessorBinding | undefined;
+/** A link copies what it sends through this one, since UCX registers send buffers for writing. */
+export const readOnlyHostAccessor = (): MemoryAccessor => (readOnly ??= addon.hostAccessor(true));
 
-/** Native access to host memory, all of which one accessor serves. */
+/** Native access to host memory. */
 export const hostAccess = {
   supports: (mapping: Mapping): boolean => mapping.isHost,
-  open: (): AccessorBinding => (binding ??= { accessor: addon.hostAccessor(), doorbell: 0 }),
+  open: (mapping?: Mapping): AccessorBinding => ({
+    accessor:
+      mapping?.access === 'read' ? readOnlyHostAccessor() : (writable ??= addon.hostAccessor()),
+    doorbell: 0,
+  }),
 };

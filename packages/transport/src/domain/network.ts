@@ -53,7 +53,15 @@ export type ListedMember = Pick<Mapping, 'type' | 'byteLength' | 'access'>;
 export interface Network {
   /** The types of memory that it serves. */
   readonly types?: readonly MemoryType[];
-  /** Prepares memory for importers on other machines. Returns `undefined` if it cannot be served. */
-  expose(mapping: Mapping, access: Access, seal: Uint8Array): Exposure | undefined;
+  /**
+   * Prepares memory for importers on other machines. Returns `undefined` if it cannot be served.
+   * `tensor` is for their `Opened`.
+   */
+  expose(
+    mapping: Mapping,
+    access: Access,
+    seal: Uint8Array,
+    tensor?: unknown,
+  ): Exposure | undefined;
   open(ticket: Ticket, signal?: AbortSignal): Promise<Opened>;
 }

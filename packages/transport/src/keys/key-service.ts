@@ -109,7 +109,7 @@ export class KeyService extends Resource {
     const handles = new Resource('offer');
     let id: number;
     try {
-      let exposure = remote?.network.expose(mapping, access, seal);
+      let exposure = remote?.network.expose(mapping, access, seal, options.tensor);
       let batches = key?.batches;
       if (exposure) handles.own(exposure);
       if (members) {

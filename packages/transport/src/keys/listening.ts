@@ -19,8 +19,8 @@ export interface ListenOptions {
   readonly advertise?: string | undefined;
 }
 
-/** Each remote importer costs a thread and a UCX worker. */
-const maxRemoteImporters = 1024;
+/** Each link costs a thread and a UCX worker. */
+const maxLinks = 1024;
 
 export function checkListen(options: unknown): ListenOptions {
   checkOptions('listen', options, ['host', 'port', 'advertise']);
@@ -47,7 +47,7 @@ export function startListening(server: KeyServer, options: ListenOptions): Liste
   const { host = '0.0.0.0', port = 0, advertise } = checkListen(options);
   let bound: Listener;
   try {
-    bound = addon.listenForKeys(server, host, port, maxRemoteImporters);
+    bound = addon.listenForKeys(server, host, port, maxLinks);
   } catch (error) {
     const cure = cures[nativeCode(error) ?? ''];
     if (!cure) throw error;

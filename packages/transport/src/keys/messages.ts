@@ -75,10 +75,30 @@ export const startOfGrant = (seal: Uint8Array): Uint8Array => withHeader(kinds.g
 export const encodeGrant = (seal: Uint8Array, grant: Grant): Uint8Array =>
   Buffer.concat([seal, encodeGrantJson(grant)]);
 
-export function encodeGrantJson({ domain, key, offset }: Grant): Uint8Array {
+export function encodeGrantJson({ domain, key, offset, tensor }: Grant): Uint8Array {
   const { type, byteLength, access, needsOwner, details } = key;
-  const json = JSON.stringify({ domain, type, byteLength, access, needsOwner, offset, details });
+  const json = JSON.stringify({
+    domain,
+    type,
+    byteLength,
+    access,
+    needsOwner,
+    offset,
+    details,
+    tensor,
+  });
   return Buffer.from(json);
+}
+
+/** A reader of version 1 would take any tensor's bytes for a contiguous one that is not empty. */
+export function grantVersion(tensor: unknown): number {
+  if (tensor === undefined || tensor === null) return version;
+  const { shape, strides } = tensor as Record<string, unknown>;
+  if (!Array.isArray(shape) || !Array.isArray(strides)) return tensorVersion;
+  let elements = 1;
+  for (let axis = shape.length - 1; axis >= 0; elements *= Number(shape[axis--]))
+    if (shape[axis] !== 1 && strides[axis] !== elements) return tensorVersion;
+  return elements > 0 ? version : tensorVersion;
 }
 
 export function ownerGoneError(): MemlaneError {

@@ -29,6 +29,8 @@ export interface OfferOptions {
   readonly onConnect?: ((socket: ChannelSocket) => void) | undefined;
   /** Makes it a tensor set's offer. The mapping is the manifest, and must hold these. */
   readonly members?: readonly Member[] | undefined;
+  /** For memory that is relayed: the description of the tensor that its own key was made from. */
+  readonly tensor?: unknown;
 }
 
 /** Memory, and the domain that shares it. */
@@ -53,7 +55,7 @@ export class Offer {
   readonly #options: OfferOptions;
   readonly #entry: Entry;
   readonly #needsOwner: boolean;
-  readonly #stopListening: () => void;
+  readonly #onDrained: (() => void)[] = [];
   #holdsMapping = true;
   #isWithdrawn = false;
   #isDrained = false;
@@ -73,7 +75,7 @@ export class Offer {
     this.#options = options;
     this.#entry = entry;
     mapping.retain();
-    this.#stopListening = mapping.onRelease(() => this.abandon());
+    this.onDrained(mapping.onRelease(() => this.abandon()));
   }
 
   get ticket(): Ticket {
@@ -113,11 +115,16 @@ export class Offer {
     await (this.#drained ??= new Deferred()).promise;
   }
 
+  /** Calls `listener` when it has been withdrawn and has no importer. */
+  onDrained(listener: () => void): void {
+    this.#onDrained.push(listener);
+  }
+
   /** @internal */
   handleEvent(event: KeyEvent): void {
     if (event.event === 'drained') {
       this.#isDrained = true;
-      this.#stopListening();
+      for (const listener of this.#onDrained) listener();
       this.#dropMapping();
       if (this.#drained) this.#entry.keepAlive(false);
       this.#drained?.resolve();

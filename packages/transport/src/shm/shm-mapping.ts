@@ -13,6 +13,11 @@ const copyOnWriteBuffers = new WeakSet<ArrayBufferLike>();
 export const isCopyOnWrite = (view: ArrayBufferView): boolean =>
   copyOnWriteBuffers.has(view.buffer);
 
+const readOnlyBuffers = new WeakSet<ArrayBufferLike>();
+
+/** Whether a view is of read-only memory, be it copy-on-write or write-protected. */
+export const isReadOnlyView = (view: ArrayBufferView): boolean => readOnlyBuffers.has(view.buffer);
+
 /** A mapping of a sealed `memfd`. */
 export class ShmMapping extends Mapping {
   /** Only the owner keeps the fd. An importer needs none once it has mapped the memory. */
@@ -51,6 +56,7 @@ export class ShmMapping extends Mapping {
     const pages = strict ? this.#shared : this.#visible;
     const buffer = addon.mappingBuffer(pages, this.#offset, this.byteLength, strict);
     if (pages !== this.#shared) copyOnWriteBuffers.add(buffer);
+    if (this.access === 'read') readOnlyBuffers.add(buffer);
     markAsUntransferable(buffer);
     // A strong reference would keep the buffer, and its `Memory`, from ever being collected.
     const reference = new WeakRef(buffer);

@@ -1,7 +1,7 @@
 // Finds and configures libucp. A user's `UCX_*` variable overrides each of these settings.
 import { existsSync, readdirSync } from 'node:fs';
-import type { UcxSettings } from '@memlane/native';
-import { MemlaneError, type Config } from '@memlane/topology';
+import type { NativeError, UcxSettings } from '@memlane/native';
+import { MemlaneError, type Config, type ErrorCode } from '@memlane/topology';
 import { addon } from '../base/addon.js';
 
 const soname = 'libucp.so.0';
@@ -45,7 +45,17 @@ const linkSettings = (): Record<string, string> => ({
   // TCP keep-alive on the key's own connection detects a dead peer, and wakes no thread.
   KEEPALIVE_INTERVAL: 'inf',
   TCP_KEEPIDLE: 'inf',
+  // A thread that forks would purge the registration cache while a link's thread reads it.
+  RCACHE_PURGE_ON_FORK: 'n',
 });
+
+/** The user's own `UCX_*` variables that can keep a link from connecting, as `NAME=value`. */
+export const userVariables = (): string =>
+  Object.entries(process.env)
+    .filter(([name]) => /^UCX_(?!(MEM_)?LOG_|WARN_|DEBUG_|ERROR_|HANDLE_ERRORS)/.test(name))
+    .map(([name, value = '']) => `${name}=${value.slice(0, 100)}`)
+    .slice(0, 20)
+    .join(' ');
 
 function listing(folder: string): string[] {
   try {
@@ -70,6 +80,19 @@ function defaultLibrary(): string {
   return CONDA_PREFIX && existsSync(inConda) ? inConda : soname;
 }
 
+function loadError(error: MemlaneError): MemlaneError {
+  const cause = error.cause as NativeError;
+  const explained = (code: ErrorCode, message: string): MemlaneError =>
+    new MemlaneError(code, `The network needs ${message}`, { cause });
+  if (cause.code === 'ENOENT')
+    return explained('UNSUPPORTED', `/proc to guard UCX's ports (${cause.message}); mount it`);
+  if (cause.source !== 'library') return error;
+  // The words of glibc's dlopen when mmap or malloc fails.
+  if (/failed to map segment|cannot (map|allocate)/i.test(cause.message))
+    return explained('LIMIT', `address space for UCX (${cause.message}); raise \`ulimit -v\``);
+  return explained('UNSUPPORTED', `UCX, which does not load (${cause.message}); ${cure}`);
+}
+
 /** Loads UCX, unless it is already loaded, and returns its minor version. */
 function loadUcx({ ucxLibrary }: Config): number {
   // UCX hooks mmap to invalidate its RDMA registration cache, which TCP does not need.
@@ -78,9 +101,7 @@ function loadUcx({ ucxLibrary }: Config): number {
   try {
     version = addon.ucxLoad(ucxLibrary ?? defaultLibrary(), [...processSettings, ...hooks]);
   } catch (error) {
-    const cause = (error as MemlaneError).cause as Error;
-    const message = `The network needs UCX, which does not load (${cause.message}); ${cure}`;
-    throw new MemlaneError('UNSUPPORTED', message, { cause });
+    throw loadError(error as MemlaneError);
   }
   const [major, minor] = version;
   if (major === 1 && minor >= oldestMinor) return minor;

@@ -1,130 +1,95 @@
-import type { LinkEvent, NativeError, MemoryAccessor, UcxLink, UcxSettings } from '@memlane/native';
-import type { MemlaneError } from '@memlane/topology';
+import type { LinkEvent, NativeError, UcxLink, UcxSettings } from '@memlane/native';
 import { addon } from '../base/addon.js';
-import type { CounterListener } from '../base/counter-watch.js';
-import type { Cancel } from '../base/polling.js';
 import { Deferred } from '../base/promises.js';
 import { Resource } from '../base/resource.js';
-import type { Segments } from '../base/segments.js';
-import { queueMicrotask } from '../base/timers.js';
-import type { Ticket, Listener, OwnerConnection } from '../domain/network.js';
+import type { Listener, Ticket } from '../domain/network.js';
 import { decodeAnswer, encodeOpen, startOfGrant, type Grant } from '../keys/messages.js';
 import { formatListener } from '../keys/ticket.js';
-import { operationError, linkLostError, openError } from './failures.js';
+import { openError } from './failures.js';
 
-/** An importer's connection to an owner on another machine. The owner counts it as one importer. */
-export class Link extends Resource implements OwnerConnection {
-  /** Resolves once operations can be started. */
-  readonly granted: Promise<Grant>;
-  onOwnerGone: (() => void) | undefined;
+type DoneEvent = Extract<LinkEvent, { event: 'done' }>;
+
+/** What a link tells one of its keys. */
+export interface KeyListener {
+  done(event: DoneEvent): void;
+  /** The owner has released the key's memory. Operations that are in flight still complete. */
+  releasedByOwner(): void;
+  /** No operation completes after this. */
+  ended(cause: NativeError): void;
+}
+
+/** The connection between this context and one on another machine. Its keys hold it. */
+export class Link extends Resource {
+  /** The grant of the key that the link was made for. It resolves once UCX has connected. */
+  readonly firstGrant: Promise<Grant>;
+  /** The owner's host and port. */
+  readonly owner: string;
+  readonly handle: UcxLink;
 
   readonly #ticket: Ticket;
-  readonly #owner: string;
-  readonly #handle: UcxLink;
   readonly #ready = new Deferred<Grant>();
-  readonly #operations = new Map<number, CounterListener>();
+  readonly #keys = new Map<number, KeyListener>();
+  readonly #operations = new Map<number, KeyListener>();
+  #nextKey = 0;
   #grant: Grant | undefined;
-  #loss: MemlaneError | undefined;
-  #hasBlocked = false;
+  #version = 0;
+  #endedBy: NativeError | undefined;
 
   /** @param ip The resolved address of the listener's host. */
   constructor(settings: UcxSettings, ticket: Ticket, listener: Listener, ip: string) {
     super('link');
     this.#ticket = ticket;
-    this.#owner = formatListener(listener);
-    this.granted = this.#ready.promise;
+    this.owner = formatListener(listener);
+    this.firstGrant = this.#ready.promise;
     const [request, expected] = [encodeOpen(ticket.secret), startOfGrant(ticket.seal)];
-    this.#handle = this.own(
+    this.handle = this.own(
       addon.ucxConnect(settings, ip, listener.port, request, expected, (event) => {
         this.#handleEvent(event);
       }),
     );
   }
 
-  /** Whether the owner has granted the key, so that what remains is for UCX to connect. */
-  get wasAnswered(): boolean {
-    return this.#grant !== undefined;
+  /** Set once the owner has granted the first key, so that what remains is for UCX to connect. */
+  get answer(): Grant | undefined {
+    return this.#grant;
   }
 
-  get ownerIsGone(): boolean {
-    return this.#loss !== undefined;
+  /** An owner of version 1 needs a link for each key. */
+  get takesMoreKeys(): boolean {
+    return this.#version > 1 && this.isAlive && !this.#endedBy;
   }
 
-  get loss(): MemlaneError | undefined {
-    return this.#loss;
+  /** Whether it failed for a reason that any other key of this owner would meet too. */
+  get isUnreachable(): boolean {
+    return this.#endedBy !== undefined && this.#endedBy.code !== 'CLOSED';
   }
 
-  /** There is nothing to poll: a blocking wait fails by itself when the owner is gone. */
-  check(): void {}
-
-  /**
-   * Each segment is a local address for `accessor`, an offset in the owner's memory, and a length.
-   */
-  async transfer(verb: 'put' | 'get', accessor: MemoryAccessor, segments: Segments): Promise<void> {
-    await this.#run(() => addon.ucxTransfer(this.#handle, verb, accessor, segments.view()));
+  /** Returns the key's number. The first is that of the key that the link was made for. */
+  addKey(listener: KeyListener): number {
+    this.#keys.set(this.#nextKey, listener);
+    return this.#nextKey++;
   }
 
-  useCounter(verb: 'read' | 'add', offset: number, amount = 0n): Promise<bigint> {
-    return this.#run(() => addon.ucxUseCounter(this.#handle, verb, offset, amount));
+  closeKey(key: number): void {
+    this.#keys.delete(key);
+    addon.ucxCloseKey(this.handle, key);
   }
 
-  watchCounter(offset: number, atLeast: bigint, listener: CounterListener): Cancel {
-    const id = this.#start(
-      () => addon.ucxUseCounter(this.#handle, 'watch', offset, atLeast),
-      listener,
-    );
-    return () => {
-      if (this.#take(id)) addon.ucxCancel(this.#handle, id);
-    };
+  /** Sends the operation's result to `listener`, and keeps the process running until then. */
+  track(id: number, listener: KeyListener): void {
+    if (this.#operations.set(id, listener).size === 1) addon.keepAlive(this.handle, true);
   }
 
-  /**
-   * The calls of one wait share a watch, which is cancelled by the next wait or when JavaScript
-   * yields.
-   */
-  waitCounterSync(offset: number, atLeast: bigint, timeout: number, waited: number): bigint {
-    if (this.#loss) throw this.#loss;
-    if (waited === 0) addon.ucxCancel(this.#handle, 0);
-    if (!this.#hasBlocked) queueMicrotask(() => this.#unblock());
-    this.#hasBlocked = true;
-    try {
-      return addon.ucxWait(this.#handle, offset, atLeast, timeout);
-    } catch (error) {
-      const cause = (error as MemlaneError).cause as NativeError;
-      if (cause.source === 'argument') throw error;
-      throw cause.code === 'FAILED' ? operationError(cause) : linkLostError(cause, this.#owner);
-    }
-  }
-
-  #unblock(): void {
-    this.#hasBlocked = false;
-    if (!this.isReleased) addon.ucxCancel(this.#handle, 0);
-  }
-
-  #run(submit: () => number): Promise<bigint> {
-    return new Promise((reached, failed) => this.#start(submit, { reached, failed }));
-  }
-
-  #start(submit: () => number, listener: CounterListener): number {
-    if (this.#loss) throw this.#loss;
-    const id = submit();
-    if (this.#operations.set(id, listener).size === 1) addon.keepAlive(this.#handle, true);
-    return id;
-  }
-
-  #take(id: number): CounterListener | undefined {
-    const listener = this.#operations.get(id);
-    if (this.#operations.delete(id) && this.#operations.size === 0) {
-      addon.keepAlive(this.#handle, false);
-    }
-    return listener;
+  untrack(id: number): void {
+    if (this.#operations.delete(id) && this.#operations.size === 0)
+      addon.keepAlive(this.handle, false);
   }
 
   #handleEvent(event: LinkEvent): void {
     if (event.event === 'done') {
-      const listener = this.#take(event.id);
-      if (event.error) listener?.failed(operationError(event.error));
-      else listener?.reached(event.value);
+      this.#operations.get(event.id)?.done(event);
+    } else if (event.event === 'released') {
+      this.#keys.get(event.key)?.releasedByOwner();
     } else if (event.event === 'answer') {
       try {
         this.#grant = decodeAnswer({ bytes: event.bytes, descriptors: [] }, this.#ticket);
@@ -132,12 +97,12 @@ export class Link extends Resource implements OwnerConnection {
         this.#ready.reject(error);
       }
     } else if (event.event === 'ready') {
+      this.#version = event.version;
       if (this.#grant) this.#ready.resolve(this.#grant);
     } else {
-      this.#ready.reject(openError(event.error, this.#owner));
-      this.#loss = linkLostError(event.error, this.#owner);
-      for (const id of this.#operations.keys()) this.#take(id)?.failed(this.#loss);
-      this.onOwnerGone?.();
+      this.#endedBy = event.error;
+      this.#ready.reject(openError(event.error, this.owner, this.#grant));
+      for (const key of [...this.#keys.values()]) key.ended(event.error);
     }
   }
 }

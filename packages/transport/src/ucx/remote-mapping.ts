@@ -2,26 +2,26 @@ import { MemlaneError } from '@memlane/topology';
 import { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { ListedMember } from '../domain/network.js';
-import type { Link } from './link.js';
+import type { RemoteKey } from './remote-key.js';
 
 /** Memory on another machine. It has no local address, so its list elements hold offsets. */
 export class RemoteMapping extends Mapping {
-  readonly link: Link;
-  /** Where it starts in what the link exposes. */
-  readonly linkOffset: number;
+  readonly key: RemoteKey;
+  /** Where it starts in what the key exposes. */
+  readonly keyOffset: number;
 
-  /** The mapping at offset 0 takes ownership of the link. The allocations of a tensor set hold it. */
+  /** The mapping at offset 0 takes ownership of the key. The allocations of a tensor set hold it. */
   constructor(
     domain: MemoryDomain,
-    link: Link,
+    key: RemoteKey,
     { type, byteLength, access }: ListedMember,
-    linkOffset = 0,
+    keyOffset = 0,
   ) {
     super(domain, { type, byteLength, access, device: null, address: null, origin: 'opened' });
-    this.link = link;
-    this.linkOffset = linkOffset;
-    if (linkOffset === 0) this.adopt(link);
-    else this.hold(link);
+    this.key = key;
+    this.keyOffset = keyOffset;
+    if (keyOffset === 0) this.adopt(key);
+    else this.hold(key);
   }
 
   override createArrayBuffer(): ArrayBuffer {

@@ -6,12 +6,13 @@ import { withAddress } from '../domain/addresses.js';
 import type { TransferOptions } from '../domain/contract.js';
 import { opsOf } from '../domain/declare-ops.js';
 import { addressAt, lengthAt, wordOf } from '../domain/element.js';
-import { mappingOf, type Extent, type Side } from '../domain/extent.js';
-import { hostAccess } from '../domain/host-access.js';
+import { isView, mappingOf, type Extent, type Side } from '../domain/extent.js';
+import { hostAccess, readOnlyHostAccessor } from '../domain/host-access.js';
 import type { Mapping } from '../domain/mapping.js';
 import type { NativeAccessOps } from '../domain/ops.js';
 import type { Pairs } from '../domain/pairs.js';
 import { routeEachPair } from '../domain/routes.js';
+import { isReadOnlyView } from '../shm/shm-mapping.js';
 import { RemoteMapping } from './remote-mapping.js';
 
 interface Route {
@@ -36,14 +37,15 @@ function routeBetween(source: Mapping | undefined, target: Mapping | undefined):
 }
 
 /** Returns `undefined`, and copies nothing, unless exactly one side is remote. */
-export function copyOverLink(source: Side, target: Side): Completion {
+export function copyOverLink(source: Side, target: Side, options: TransferOptions): Completion {
   const route = routeBetween(mappingOf(source), mappingOf(target));
   if (!route) return undefined;
   const [local, remote] = route.verb === 'put' ? [source, target] : [target, source];
+  const accessor = isView(local) && isReadOnlyView(local) ? readOnlyHostAccessor() : route.accessor;
   return withAddress(local, (address) => {
     const segments = new Segments();
-    segments.add(address, route.remote.linkOffset + (remote as Extent).offset, source.byteLength);
-    return route.remote.link.transfer(route.verb, route.accessor, segments);
+    segments.add(address, route.remote.keyOffset + (remote as Extent).offset, source.byteLength);
+    return route.remote.key.transfer(route.verb, accessor, segments, options);
   });
 }
 
@@ -74,15 +76,15 @@ export function copyPairs(pairs: Pairs, options: TransferOptions): Completion {
     const sourceAt = addressAt(source.words, wordOf(from));
     const targetAt = addressAt(target.words, wordOf(to));
     const byteLength = lengthAt(source.words, wordOf(from));
-    const { linkOffset } = batch.remote;
-    if (batch.verb === 'put') batch.segments.add(sourceAt, linkOffset + targetAt, byteLength);
-    else batch.segments.add(targetAt, linkOffset + sourceAt, byteLength);
+    const { keyOffset } = batch.remote;
+    if (batch.verb === 'put') batch.segments.add(sourceAt, keyOffset + targetAt, byteLength);
+    else batch.segments.add(targetAt, keyOffset + sourceAt, byteLength);
   }
   return allCompleted([
     ...[...batchesByRemote.values()]
       .flat()
       .map(({ remote, verb, accessor, segments }) =>
-        remote.link.transfer(verb, accessor, segments),
+        remote.key.transfer(verb, accessor, segments, options),
       ),
     others.length > 0 ? routeEachPair(pairs, options, others) : undefined,
   ]);

@@ -3,7 +3,7 @@ import { MemlaneError, type Config, type MemoryType } from '@memlane/topology';
 import { addon } from '../base/addon.js';
 import type { Completion } from '../base/promises.js';
 import type { Component } from '../domain/component.js';
-import type { Capabilities, TransferOptions } from '../domain/contract.js';
+import type { Capabilities, PackedKey, TransferOptions } from '../domain/contract.js';
 import { declareOps } from '../domain/declare-ops.js';
 import { isView, type Side } from '../domain/extent.js';
 import type { Access, Mapping } from '../domain/mapping.js';
@@ -13,9 +13,9 @@ import { notifyAfter } from '../domain/notify.js';
 import type { Counters } from '../domain/ops.js';
 import type { Pairs } from '../domain/pairs.js';
 import { copyThroughHost, routeCopy } from '../domain/routes.js';
-import { encodeGrant } from '../keys/messages.js';
-import { setUpUcx } from './library.js';
-import { openLink } from './opening.js';
+import { encodeGrant, grantVersion } from '../keys/messages.js';
+import { setUpUcx, userVariables } from './library.js';
+import { LinkPool } from './link-pool.js';
 import { RemoteMapping } from './remote-mapping.js';
 import { copyOverLink, copyPairs, nativeAccessTo } from './transfers.js';
 
@@ -28,14 +28,14 @@ export const ucxComponent: Component = {
 };
 
 const remoteCounters: Counters<RemoteMapping> = {
-  read: ({ mapping, offset }) => mapping.link.useCounter('read', mapping.linkOffset + offset),
+  read: ({ mapping, offset }) => mapping.key.useCounter('read', mapping.keyOffset + offset),
   async add({ mapping, offset }, amount) {
-    await mapping.link.useCounter('add', mapping.linkOffset + offset, amount);
+    await mapping.key.useCounter('add', mapping.keyOffset + offset, amount);
   },
   watch: ({ mapping, offset }, atLeast, listener) =>
-    mapping.link.watchCounter(mapping.linkOffset + offset, atLeast, listener),
+    mapping.key.watchCounter(mapping.keyOffset + offset, atLeast, listener),
   waitSync: ({ mapping, offset }, atLeast, timeout, waited) =>
-    mapping.link.waitCounterSync(mapping.linkOffset + offset, atLeast, timeout, waited),
+    mapping.key.waitCounterSync(mapping.keyOffset + offset, atLeast, timeout, waited),
 };
 
 /** Memory on other machines, through UCX's active messages. UCX is loaded on first use. */
@@ -45,16 +45,20 @@ class UcxDomain extends MemoryDomain {
     counters: { ...remoteCounters, supports: (mapping) => mapping instanceof RemoteMapping },
     network: {
       types: servedTypes,
-      expose: (mapping, access, seal) => this.#expose(mapping, access, seal),
+      expose: (mapping, access, seal, tensor) => this.#expose(mapping, access, seal, tensor),
       open: (ticket, signal) => this.#open(ticket, signal),
     },
   });
   readonly #config: Config;
+  readonly #links: LinkPool;
   #settings: UcxSettings | undefined;
+  /** The details of every grant. They let an importer name the settings that may be at fault. */
+  #details: PackedKey['details'] = {};
 
   constructor(config: Config) {
     super();
     this.#config = config;
+    this.#links = new LinkPool(() => this.#loaded(), config.openTimeout);
   }
 
   override load(): void {
@@ -67,7 +71,8 @@ class UcxDomain extends MemoryDomain {
 
   protected startCopy(source: Side, target: Side, options: TransferOptions): Completion {
     return notifyAfter(
-      copyOverLink(source, target) ?? copyWithoutLink(source, target, pieceOptions(options)),
+      copyOverLink(source, target, options) ??
+        copyWithoutLink(source, target, pieceOptions(options)),
       options,
     );
   }
@@ -78,18 +83,37 @@ class UcxDomain extends MemoryDomain {
 
   #loaded(): UcxSettings {
     this.checkNotReleased();
-    return (this.#settings ??= this.own(setUpUcx(this.#config)));
+    if (this.#settings) return this.#settings;
+    const ucxVariables = userVariables();
+    if (ucxVariables) this.#details = { ucxVariables };
+    return (this.#settings = this.own(setUpUcx(this.#config)));
   }
 
-  #expose(mapping: Mapping, access: Access, seal: Uint8Array): Exposure | undefined {
+  #expose(
+    mapping: Mapping,
+    access: Access,
+    seal: Uint8Array,
+    tensor?: unknown,
+  ): Exposure | undefined {
     const { type, start, byteLength } = mapping;
     const binding = servedTypes.includes(type) && nativeAccessTo(mapping)?.open(mapping);
     if (!binding) return undefined;
-    const key = { type, byteLength, access, needsOwner: true, details: {}, descriptors: [] };
-    const grant = encodeGrant(seal, { domain: name, key, offset: 0 });
+    const settings = this.#loaded();
+    const details = this.#details;
+    const key = { type, byteLength, access, needsOwner: true, details, descriptors: [] };
+    const grant = encodeGrant(seal, { domain: name, key, offset: 0, tensor });
     const { accessor, doorbell } = binding;
     const writable = access === 'read-write';
-    return addon.ucxExpose(this.#loaded(), grant, accessor, start, byteLength, writable, doorbell);
+    return addon.ucxExpose(
+      settings,
+      grant,
+      accessor,
+      start,
+      byteLength,
+      writable,
+      doorbell,
+      grantVersion(tensor),
+    );
   }
 
   async #open(ticket: Ticket, signal?: AbortSignal): Promise<Opened> {
@@ -99,19 +123,18 @@ class UcxDomain extends MemoryDomain {
         "This key opens only on its owner's machine, and not over ucx; have the owner pass listen to createContext";
       throw new MemlaneError('UNREACHABLE', message);
     }
-    const { link, grant } = await openLink(
-      () => this.#loaded(),
-      ticket,
-      ticket.listener,
-      this.#config.openTimeout,
-      signal,
-    );
+    const { key, grant } = await this.#links.open(ticket, ticket.listener, signal);
     let end = grant.key.byteLength;
     const openMember = (listed: ListedMember): Promise<Mapping> => {
       end += listed.byteLength;
-      return Promise.resolve(new RemoteMapping(this, link, listed, end - listed.byteLength));
+      return Promise.resolve(new RemoteMapping(this, key, listed, end - listed.byteLength));
     };
-    return { mapping: new RemoteMapping(this, link, grant.key), tenancy: link, openMember };
+    return {
+      mapping: new RemoteMapping(this, key, grant.key),
+      tenancy: key,
+      tensor: grant.tensor,
+      openMember,
+    };
   }
 }
 

@@ -1,11 +1,19 @@
 import type { MemoryAccessor } from '@memlane/native';
 import { addon } from '../../base/addon.js';
 import { Resource } from '../../base/resource.js';
-import { maxAccessorBytes } from '../../domain/host-access.js';
 import type { NativeAccessOps } from '../../domain/ops.js';
 import { CudaMapping } from './cuda-mapping.js';
 import type { Gpu } from './gpu.js';
 import { PinnedSlab } from './slabs.js';
+
+/** Room for a batch of 16 messages of 256 KiB, and for the kernel's list of their segments. */
+const stagingBytes = 4352 << 10;
+
+/**
+ * A network message with more ranges than this is batched with others, and copied by a kernel. This
+ * many memcpys, at 4 µs each, take about as long as the message takes to cross loopback TCP.
+ */
+const maxUnbatchedRanges = 16;
 
 export const cudaNativeAccess: NativeAccessOps = {
   supports: (mapping) => mapping instanceof CudaMapping,
@@ -22,10 +30,18 @@ export class CudaAccessor extends Resource {
   constructor({ context, kernels }: Gpu) {
     super('memory accessor');
     this.handle = this.releaseOnError(() => {
-      const { start } = this.adopt(PinnedSlab.create(context, maxAccessorBytes));
+      const { start } = this.adopt(PinnedSlab.create(context, stagingBytes));
       const stream = this.own(addon.cudaCreateStream(context)).address;
       return this.own(
-        addon.cudaAccessor(context, stream, start, maxAccessorBytes, kernels.addCountersKernel),
+        addon.cudaAccessor(
+          context,
+          stream,
+          start,
+          stagingBytes,
+          kernels.addCountersKernel,
+          kernels.copySegmentsKernel,
+          maxUnbatchedRanges,
+        ),
       );
     });
   }

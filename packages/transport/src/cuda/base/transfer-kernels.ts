@@ -47,14 +47,14 @@ function launchPacked(
 
 export class TransferKernels {
   readonly addCountersKernel: CudaKernel;
+  readonly copySegmentsKernel: CudaKernel;
   readonly #copyBlocks: CudaKernel;
-  readonly #copySegments: CudaKernel;
   readonly #copyStrided: CudaKernel;
 
   constructor(gpu: Gpu, module: CudaModule) {
     const find = (name: string): CudaKernel => gpu.own(addon.cudaFindKernel(module, name));
     this.#copyBlocks = find('copy_blocks');
-    this.#copySegments = find('copy_segments');
+    this.copySegmentsKernel = find('copy_segments');
     this.#copyStrided = find('copy_strided');
     this.addCountersKernel = find('add_counters');
   }
@@ -108,7 +108,11 @@ export class TransferKernels {
       }
     }
     const threads = longCount * threadsPerBlock + shortCount * threadsPerWarp;
-    launch(this.#copySegments, stream, threads, [devicePointerOf(plan), longCount, shortCount]);
+    launch(this.copySegmentsKernel, stream, threads, [
+      devicePointerOf(plan),
+      longCount,
+      shortCount,
+    ]);
   }
 
   copyStrided(stream: bigint, threads: number, parameters: Uint32Array): void {
