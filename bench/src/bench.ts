@@ -34,7 +34,7 @@ export class Bench {
       .map(({ name }) => name)
       .filter((name) => isWanted(name) || peers.includes(name));
     this.#isQuick = isQuick;
-    const needsCache = peers.some(parseTrial);
+    const needsCache = [...this.rows.map(({ scenario }) => scenario), ...peers].some(parseTrial);
     this.#serving = needsCache ? new Serving(context, isQuick) : undefined;
     const needsHandOver = peers.includes('torch/hand-over');
     this.#handOver = needsHandOver ? Worker.python('torch_hand_over.py') : undefined;

@@ -1,4 +1,5 @@
-// The Node process of the `serving` trials. It moves blocks of a cache that PyTorch owns.
+// The Node process of the `serving` and `relay` trials. It moves blocks of a cache that PyTorch
+// owns. With the argument `relay`, it puts a cache on the network instead.
 import { createInterface } from 'node:readline';
 import {
   createContext,
@@ -11,8 +12,11 @@ import {
 import { median, sample, shuffled } from '../../packages/cli/dist/testing.js';
 import { layerShape, monotonicSeconds, type Keys, type NodeOutcome, type Trial } from './trial.js';
 
-const context = createContext();
-let cache: Memory[], target: Memory[], pool: Memory;
+const isRelay = process.argv[2] === 'relay';
+const context = createContext(isRelay ? { listen: { host: '127.0.0.1' } } : {});
+let cache: Memory[], pool: Memory;
+/** The second cache, as each mover reaches it. */
+const targets: Record<string, Memory[]> = {};
 
 /** How a job views each layer of the cache, as in `python/jobs.py`. */
 const views: Record<string, ((layer: Tensor) => Tensor) | undefined> = {
@@ -20,16 +24,31 @@ const views: Record<string, ((layer: Tensor) => Tensor) | undefined> = {
   'nhd-to-hnd': (layer) => layer.permute(0, 1, 3, 2, 4),
 };
 
+const openAll = (keys: readonly string[]): Promise<Memory[]> =>
+  Promise.all(keys.map((key) => context.open(key)));
+
+/** The last key of a cache is a flat buffer, which only the peers use. */
+const openLayers = (keys: readonly string[]): Promise<Memory[]> => openAll(keys.slice(0, -1));
+
 async function open(keys: Keys): Promise<void> {
-  // The last key of each is a flat buffer, which only the peers use.
-  const openLayers = (all: readonly string[]): Promise<Memory[]> =>
-    Promise.all(all.slice(0, -1).map((key) => context.open(key)));
   cache = await openLayers(keys.cache);
-  target = await openLayers(keys.target);
+  targets.serving = await openLayers(keys.target);
   pool = await context.open(keys.pool);
 }
 
-function blocksOf(job: string): [local: Blocks<Tensor[]>, remote: Blocks | Blocks<Tensor[]>] {
+/** Returns network keys to the layers of a cache. */
+async function relay(keys: readonly string[]): Promise<string[]> {
+  return (await openLayers(keys)).map((layer) => layer.share());
+}
+
+async function openRelayed(keys: readonly string[]): Promise<void> {
+  targets.relay = await openAll(keys);
+}
+
+function blocksOf(
+  job: string,
+  target: readonly Memory[],
+): [local: Blocks<Tensor[]>, remote: Blocks | Blocks<Tensor[]>] {
   const view = views[job] ?? ((layer) => layer);
   const layers = cache.map((memory) => view(memory.tensor('bfloat16', layerShape)));
   const stack = (tensors: Tensor[]): Blocks<Tensor[]> =>
@@ -41,8 +60,9 @@ function blocksOf(job: string): [local: Blocks<Tensor[]>, remote: Blocks | Block
   return [local, remote];
 }
 
-async function measure({ job, count, variant }: Trial, seconds: number): Promise<NodeOutcome> {
-  const [localBlocks, remoteBlocks] = blocksOf(job);
+async function measure(trial: Trial, seconds: number): Promise<NodeOutcome> {
+  const { mover, job, count, variant } = trial;
+  const [localBlocks, remoteBlocks] = blocksOf(job, targets[mover]);
   const local = context.createLocalMemList(localBlocks);
   const remote = context.createRemoteMemList(remoteBlocks);
   const isBothWays = job === 'to-and-from-host';
@@ -83,7 +103,7 @@ async function measure({ job, count, variant }: Trial, seconds: number): Promise
   };
 }
 
-const actions = { open, measure } as Record<string, (...args: unknown[]) => Promise<unknown>>;
+const actions = { open, relay, openRelayed, measure } as Record<string, (...args: unknown[]) => Promise<unknown>>;
 for await (const line of createInterface(process.stdin)) {
   const [action, ...args] = JSON.parse(line) as [string, ...unknown[]];
   const reply = await actions[action](...args).then(

@@ -285,8 +285,20 @@ export const rows: readonly Row[] = [
   networkRow('host', 'from/64MiB', ['speed', 0.9]),
   networkRow('host', 'scatter/4096x4KiB', ['speed', 3]),
   { scenario: 'host/network/to/4KiB' },
+  { scenario: 'host/network/open/1000-keys', target: ['max', 2] },
   ...['to/64MiB', 'from/64MiB', 'scatter/4096x4KiB'].map((name) => networkRow('gpu', name)),
+  {
+    scenario: 'gpu/network/scatter/4096x4KiB',
+    ...namedBaseline('the same in host memory', 'host/network/scatter/4096x4KiB'),
+    target: ['time', 1.5],
+  },
   { scenario: 'gpu/network/to/4KiB' },
+  {
+    scenario: 'relay/head-split/256-blocks',
+    ...namedBaseline('UCX `ucp_put_bw`, TCP, host memory', `ucx/ucp_put_bw/host/${2 ** 26}/tcp`),
+    repeats: ({ bytes = 0 }) => bytes / 2 ** 26,
+    target: ['speed', 0.8],
+  },
 
   ...['gpu', 'host'].flatMap((where): Row[] => [
     { scenario: `${where}/long-wait`, quantity: 'cores', target: ['max', 0.01] },

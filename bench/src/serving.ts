@@ -1,8 +1,9 @@
-// Runs the trials in three processes:
+// Runs the trials in these processes:
 //
 //   the engine     PyTorch; owns the cache, runs the model, and launches kernels beside it
 //   the receiver   PyTorch; owns a second cache, and runs the peers that only call the driver
 //   a Node worker  opens both caches; each run starts a new one
+//   a relay        Node; opens the receiver's cache, and serves it to the worker on loopback TCP
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@memlane/protocol';
 import type { Figure, Figures } from './figures.js';
@@ -20,10 +21,13 @@ import {
 /** The host pool holds this many blocks: enough for 256 in each direction. */
 const poolSlots = 512;
 
+const nodeWorker = fromRoot('bench/dist/cache-worker.js');
+
 export class Serving {
   readonly #engine = Worker.python('cache_worker.py', 'engine');
   readonly #receiver = Worker.python('cache_worker.py', 'receiver');
   #node: Worker | undefined;
+  #relay: Worker | undefined;
   readonly #isQuick: boolean;
   /** Resolves once both PyTorch processes have opened the other's memory. */
   readonly ready: Promise<Keys>;
@@ -70,10 +74,10 @@ export class Serving {
 
   async #measureOne(trial: Trial): Promise<Figure> {
     const { mover, isBesideModel } = trial;
-    const seconds = (isBesideModel ? 0.4 : 0.1) / (this.#isQuick ? 4 : 1);
+    const seconds = (isBesideModel || mover === 'relay' ? 0.4 : 0.1) / (this.#isQuick ? 4 : 1);
     const stepsAlone = isBesideModel ? await this.#stepsAlone(seconds / 2) : undefined;
     const python = mover === 'contiguous' || mover === 'batch' ? this.#receiver : this.#engine;
-    const { figure, window } = await (mover === 'serving'
+    const { figure, window } = await (mover === 'serving' || mover === 'relay'
       ? this.#measureInNode(trial, seconds)
       : python.call<Outcome>('measure', trial, seconds));
     if (stepsAlone === undefined) return figure;
@@ -85,8 +89,13 @@ export class Serving {
   async #measureInNode(trial: Trial, seconds: number): Promise<Outcome> {
     try {
       if (!this.#node) {
-        this.#node = new Worker(process.execPath, [fromRoot('bench/dist/cache-worker.js')]);
+        this.#node = new Worker(process.execPath, [nodeWorker]);
         await this.#node.call('open', await this.ready);
+      }
+      if (trial.mover === 'relay' && !this.#relay) {
+        this.#relay = new Worker(process.execPath, [nodeWorker, 'relay']);
+        const { target } = await this.ready;
+        await this.#node.call('openRelayed', await this.#relay.call('relay', target));
       }
       const outcome = await this.#node.call<NodeOutcome>('measure', trial, seconds);
       await this.#engine.call('verify', trial, ...outcome.pairing);
@@ -99,7 +108,8 @@ export class Serving {
 
   async #closeNode(): Promise<void> {
     await this.#node?.close();
-    this.#node = undefined;
+    await this.#relay?.close();
+    this.#node = this.#relay = undefined;
   }
 
   async #stepsAlone(seconds: number): Promise<number> {

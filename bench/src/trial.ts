@@ -5,7 +5,10 @@ import type { Figure } from './figures.js';
 
 export interface Trial {
   readonly name: string;
-  /** memlane from Node (`serving`) or from Python (`python`), or a peer in `python/movers.py`. */
+  /**
+   * memlane from Node (`serving`), from Node through a second Node process on loopback TCP (`relay`)
+   * or from Python (`python`); or a peer in `python/movers.py`.
+   */
   readonly mover: string;
   /** What moves where. `python/jobs.py` defines each. */
   readonly job: string;

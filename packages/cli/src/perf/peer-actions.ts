@@ -31,6 +31,12 @@ export class PeerActions {
     return this.#pool.share();
   }
 
+  /** Allocates that many small memories, and returns their keys. */
+  shareMany(count: number, type: MemoryType): string[] {
+    const { context } = this.#perfProcess;
+    return Array.from({ length: count }, () => context.allocate(64, { type }).share());
+  }
+
   async verifyPool(placement: Placement): Promise<void> {
     if (!this.#pool) throw new Error('there is no pool to verify');
     await this.#perfProcess.verify(this.#pool, placement);

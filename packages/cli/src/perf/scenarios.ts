@@ -8,7 +8,7 @@ import {
   copyWhileGpuBusy,
 } from './scenarios/copies.js';
 import { createList, eventLoopDelay, longWait } from './scenarios/overhead.js';
-import { childSend, counterPingPong, handOver, pingPong } from './scenarios/exchanges.js';
+import { childSend, counterPingPong, handOver, openMany, pingPong } from './scenarios/exchanges.js';
 import { putFromKernel, mixedSizes, scattered, withNewIndices } from './scenarios/lists.js';
 import { createStackedList, headSplit } from './scenarios/tensors.js';
 
@@ -104,4 +104,5 @@ export const scenarios: readonly Scenario[] = [
   scenario('host/serving/copy/128MiB', (harness) => copyToPeer(harness, harness.scaled(128 * MiB))),
   ...overheadScenarios('host'),
   ...networkScenarios('host'),
+  scenario('host/network/open/1000-keys', (harness) => openMany(harness, 1000), 'ucx'),
 ];

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import type { MemoryType } from '@memlane/protocol';
+import type { Memory, MemoryType } from '@memlane/protocol';
 import { contiguousPlacement } from '../perf-process.js';
 import { PingPongEndpoint } from '../ping-pong.js';
 import { MiB, type Measurement, type Harness } from '../harness.js';
@@ -67,6 +67,20 @@ export async function handOver(harness: Harness): Promise<Measurement> {
   const seconds = await harness.time(() => harness.peer.call('openAndRelease', memory.share()));
   await harness.peer.call('openAndRelease', memory.share(), contiguousPlacement(bytes));
   return { seconds, bytes };
+}
+
+/** Opens that many keys of one owner at once. Across a network, that includes making the link. */
+export async function openMany(harness: Harness, count: number): Promise<Measurement> {
+  const keys = await harness.peer.call('shareMany', harness.scaled(count), harness.type);
+  let opened: Memory[] = [];
+  const openAll = async (): Promise<void> => {
+    opened = await Promise.all(keys.map((key) => harness.context.open(key)));
+  };
+  const releaseAll = async (): Promise<void> => {
+    for (const memory of opened) memory.release();
+    await Promise.all(opened.map(({ released }) => released));
+  };
+  return { seconds: await harness.time(openAll, releaseAll) };
 }
 
 /** The baseline for `handOver`: sends 64 MiB with `child.send` and advanced serialization. */
