@@ -25,7 +25,7 @@ address)
     tests/guarantees/{buffers,collector,driver-failures,exhaustion,exit}.test.js
     tests/guarantees/{failed-releases,in-flight,key-service,workers}.test.js
     tests/cuda/{allocation,enqueue-wait,fabric,ipc-handles,launch,modules,streams,strided,wrap,wrap-sharing}.test.js
-    tests/network/{domain,guards,many-keys,ports,tensor-sets,transfers}.test.js
+    tests/network/{domain,gpu-copies,guards,many-keys,ports,tensor-sets,transfers}.test.js
     tests/tensor-sets/loading.test.js
     tests/ze/level-zero.test.js
   )
@@ -39,7 +39,7 @@ thread)
   quick_suite=(
     'native/test/**/*.test.js'
     tests/guarantees/{exit,in-flight,key-service,workers}.test.js
-    tests/network/{lifetime,many-keys,tensor-sets,transfers}.test.js
+    tests/network/{gpu-copies,lifetime,many-keys,tensor-sets,transfers}.test.js
     tests/cuda/{strided,wrap-sharing}.test.js
     tests/fuzz/key-service.test.js
     packages/protocol/test/{channel,tensor-set}.test.js

@@ -27,8 +27,9 @@ export interface UcxFunctions extends DeprecatedUcxFunctions {
   hostAccessor(isReadOnly?: boolean): MemoryAccessor;
   /**
    * The stream and the pinned staging buffer must stay alive while the accessor is used. The buffer
-   * needs 256 KiB. With `copySegments` it needs 4,352 KiB, and that kernel copies the messages that
-   * have more than `maxUnbatchedRanges` ranges, several at a time.
+   * needs 256 KiB, or 512 KiB with `copySegments`. That kernel copies the messages that have more
+   * than `maxMemcpys` ranges. Each further 256 KiB lets one more message be copied in the background,
+   * if it has that many ranges or more than `maxSyncBytes`.
    */
   cudaAccessor(
     context: CudaContext,
@@ -37,7 +38,8 @@ export interface UcxFunctions extends DeprecatedUcxFunctions {
     stagingBytes: number,
     addCounters: CudaKernel,
     copySegments?: CudaKernel,
-    maxUnbatchedRanges?: number,
+    maxMemcpys?: number,
+    maxSyncBytes?: number,
   ): MemoryAccessor;
 
   /**

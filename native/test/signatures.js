@@ -51,7 +51,7 @@ export const signatures = {
   watchReadable: 'connection function',
 
   hostAccessor: 'boolean?',
-  cudaAccessor: 'context uint64 uint64 stagingSize kernel kernel? size',
+  cudaAccessor: 'context uint64 uint64 stagingSize kernel kernel? size size',
   ucxLoad: 'string settings',
   ucxSettings: 'settings amount amount',
   ucxExpose: 'ucxSettings view hostAccessor uint64 size boolean uint64 size?',

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "core/failure.h"
 #include "core/resource.h"
 
 namespace memlane {
@@ -20,7 +21,7 @@ inline size_t SizeOf(const Ranges& ranges) {
 }
 
 // Lets a native thread read and write one kind of memory without calling into JavaScript. All
-// methods are thread-safe and synchronous.
+// methods are thread-safe, and all but StartCopy are synchronous.
 class MemoryAccessor : public Resource {
  public:
   static constexpr const char* kName = "a memory accessor";
@@ -34,21 +35,38 @@ class MemoryAccessor : public Resource {
   // registers even a send buffer for writing.
   virtual bool allows_zero_copy() const { return false; }
 
-  // These copy between the ranges and one contiguous buffer.
-  virtual void Gather(const Ranges& ranges, uint8_t* buffer) = 0;
-  virtual void Scatter(const uint8_t* buffer, const Ranges& ranges) = 0;
+  static constexpr size_t kBufferBytes = 256 << 10;
+
+  // These copy between the ranges and one contiguous buffer, of at most kBufferBytes.
+  virtual void Gather(const Ranges& ranges, uint8_t* buffer, bool allows_kernels) = 0;
+  virtual void Scatter(const uint8_t* buffer, const Ranges& ranges, bool allows_kernels) = 0;
 
   enum class Direction { kGather, kScatter };
+
   struct Part {
     uint8_t* buffer;
     Ranges ranges;
+    bool allows_kernels;
   };
-  // With more ranges than this, CopyBatch is faster than Gather or Scatter.
-  virtual size_t max_unbatched_ranges() const { return SIZE_MAX; }
-  // Gathers or scatters several parts at once. On a GPU, it launches a kernel.
-  virtual void CopyBatch(Direction direction, const std::vector<Part>& parts) {
-    for (const auto& [buffer, ranges] : parts)
-      direction == Direction::kGather ? Gather(ranges, buffer) : Scatter(buffer, ranges);
+
+  // Its destructor waits for the copy to end.
+  class RunningCopy {
+   public:
+    virtual ~RunningCopy() = default;
+    // Throws if the copy has failed.
+    virtual bool IsComplete() const = 0;
+  };
+
+  // Half of the bytes that a link may have in flight, so that one batch travels while the next is
+  // copied.
+  static constexpr size_t kMaxParts = 16;
+
+  // Lends a buffer for StartCopy. Returns null if Gather or Scatter is the better way to copy these
+  // ranges, or if no buffer is free.
+  virtual std::shared_ptr<uint8_t> TakeBuffer(const Ranges&) { return nullptr; }
+  // Starts to gather or scatter up to kMaxParts parts. Returns null if they are already copied.
+  virtual std::unique_ptr<RunningCopy> StartCopy(Direction, const std::vector<Part>&) {
+    throw BadArgument("this accessor lends no buffers");
   }
 
   virtual uint64_t LoadCounter(uint64_t address) = 0;

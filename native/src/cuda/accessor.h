@@ -5,13 +5,17 @@
 
 namespace memlane::cuda {
 
-// Accesses GPU memory through a pinned staging buffer, one thread at a time. The caller owns the
-// stream and the buffer, and must keep both alive while the accessor is in use.
-class GpuAccessor : public MemoryAccessor {
+// Accesses GPU memory through pinned staging memory. The caller owns the stream and that memory,
+// and must keep both alive while the accessor is in use.
+//
+// The staging memory is cut into buffers of kBufferBytes. Synchronous calls take turns with the
+// first, and with the second for the kernel's list of segments. TakeBuffer lends the rest.
+class GpuAccessor : public MemoryAccessor, public std::enable_shared_from_this<GpuAccessor> {
  public:
   struct Batching {
     std::shared_ptr<Kernel> copy_segments;  // Null if every range is a memcpy of its own.
-    size_t max_unbatched_ranges = SIZE_MAX;
+    size_t max_memcpys = SIZE_MAX;          // The kernel copies a part that has more ranges.
+    size_t max_sync_bytes = SIZE_MAX;       // A smaller part is quicker to wait for than to queue.
   };
 
   GpuAccessor(ContextPtr context, cu::Stream stream, Range staging,
@@ -19,18 +23,27 @@ class GpuAccessor : public MemoryAccessor {
 
   bool is_host() const override { return false; }
 
-  void Gather(const Ranges& ranges, uint8_t* buffer) override;
-  void Scatter(const uint8_t* buffer, const Ranges& ranges) override;
-  size_t max_unbatched_ranges() const override { return batching_.max_unbatched_ranges; }
-  void CopyBatch(Direction direction, const std::vector<Part>& parts) override;
+  void Gather(const Ranges& ranges, uint8_t* buffer, bool allows_kernels) override;
+  void Scatter(const uint8_t* buffer, const Ranges& ranges, bool allows_kernels) override;
+  std::shared_ptr<uint8_t> TakeBuffer(const Ranges& ranges) override;
+  std::unique_ptr<RunningCopy> StartCopy(Direction direction,
+                                         const std::vector<Part>& parts) override;
   uint64_t LoadCounter(uint64_t address) override;
   void AddToCounter(uint64_t address, uint64_t amount) override;
 
  private:
-  // Returns the total size of the ranges. Throws if that exceeds the staging buffer.
+  std::shared_ptr<uint8_t> TakeFreeBuffer();
+  uint8_t* sync_buffer() const { return ToPointer<uint8_t>(staging_.address); }
+  cu::Address DevicePointer(const uint8_t* staged) const;
+  bool NeedsKernel(const Part& part) const;
+  // Returns the total size of the ranges. Throws if that exceeds a buffer.
   size_t StagedSize(const Ranges& ranges) const;
-  // Runs `enqueue` and then synchronizes the stream, even if `enqueue` throws.
-  void RunAndSynchronize(const std::function<void()>& enqueue) const;
+  // If a part needs the kernel, its segments are written to the buffer `list`.
+  void Enqueue(Direction direction, const std::vector<Part>& parts, uint8_t* list) const;
+  // The caller holds `sync_mutex_`.
+  void CopyAndSynchronize(Direction direction, const std::vector<Part>& parts) const;
+  // Runs `enqueue`. If that throws, waits for whatever it did enqueue.
+  void Run(const std::function<void()>& enqueue) const;
 
   const ContextPtr context_;
   const cu::Stream stream_;
@@ -38,7 +51,8 @@ class GpuAccessor : public MemoryAccessor {
   const cu::Address staging_device_pointer_;
   const std::shared_ptr<Kernel> add_counters_;
   const Batching batching_;
-  std::mutex mutex_;
+  std::mutex sync_mutex_, free_buffers_mutex_;
+  std::vector<uint8_t*> free_buffers_;
 };
 
 }  // namespace memlane::cuda

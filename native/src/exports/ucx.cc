@@ -50,7 +50,8 @@ void ExportAccessors(Exports& exports) {
     return std::make_shared<cuda::GpuAccessor>(
         args.Handle<cuda::Context>(0), ToPointer<cu::OpaqueStream>(args.Uint64(1)),
         Range{args.Uint64(2), args.Size(3)}, args.Handle<cuda::Kernel>(4),
-        args.IsUndefined(5) ? Batching() : Batching{args.Handle<cuda::Kernel>(5), args.Size(6)});
+        args.IsUndefined(5) ? Batching()
+                            : Batching{args.Handle<cuda::Kernel>(5), args.Size(6), args.Size(7)});
   });
 }
 

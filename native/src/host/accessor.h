@@ -14,14 +14,14 @@ class HostAccessor : public MemoryAccessor {
   bool is_host() const override { return true; }
   bool allows_zero_copy() const override { return !is_read_only_; }
 
-  void Gather(const Ranges& ranges, uint8_t* buffer) override {
+  void Gather(const Ranges& ranges, uint8_t* buffer, bool) override {
     for (const auto [address, size] : ranges) {
       std::memcpy(buffer, ToPointer(address), size);
       buffer += size;
     }
   }
 
-  void Scatter(const uint8_t* buffer, const Ranges& ranges) override {
+  void Scatter(const uint8_t* buffer, const Ranges& ranges, bool) override {
     for (const auto [address, size] : ranges) {
       std::memcpy(ToPointer(address), buffer, size);
       buffer += size;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 
 #include "core/clock.h"
@@ -8,8 +9,9 @@
 
 namespace memlane::ucx {
 
-// Collects the gathers, or the scatters, of several messages, so that one kernel does them all. A
-// launch can cost a GPU context switch, or the wait for another process's time slice.
+// The gathers, or the scatters, that a GPU does for a link while the link's thread carries other
+// messages. They start in batches, since a kernel launch can cost a GPU context switch, or the wait
+// for another process's time slice.
 class CopyQueue {
  public:
   // Called with null once the bytes are copied, or with the accessor's failure.
@@ -17,44 +19,37 @@ class CopyQueue {
 
   explicit CopyQueue(MemoryAccessor::Direction direction) : direction_(direction) {}
 
-  bool is_empty() const { return parts_.empty(); }
-  // When the oldest copy has waited long enough.
-  Clock::time_point due() const { return is_empty() ? Clock::time_point::max() : due_; }
+  bool is_running() const { return !running_.empty(); }
+  // When Progress should next be called.
+  Clock::time_point due(Clock::time_point now) const;
 
-  // It may flush. A batch has one accessor, and at most kMaxMessages parts.
-  void Add(std::shared_ptr<MemoryAccessor> accessor, MemoryAccessor::Part part, Done done) {
-    if (accessor != accessor_) Flush();
-    if (is_empty()) due_ = Clock::now() + kMaxDelay;
-    accessor_ = std::move(accessor);
-    parts_.push_back(std::move(part));
-    callbacks_.push_back(std::move(done));
-    if (parts_.size() == kMaxMessages) Flush();
-  }
+  // The part's buffer must be from the accessor's TakeBuffer.
+  void Add(std::shared_ptr<MemoryAccessor> accessor, MemoryAccessor::Part part, Done done);
 
-  void Flush() {
-    if (is_empty()) return;
-    const auto parts = std::exchange(parts_, {});
-    const auto callbacks = std::exchange(callbacks_, {});
-    const Value outcome = CatchFailure([&] {
-      std::exchange(accessor_, nullptr)->CopyBatch(direction_, parts);
-      return Value();
-    });
-    for (const Done& done : callbacks) done(std::get_if<Failure>(&outcome));
-  }
+  // Completes the batches that have ended, and starts the next if it has waited long enough or
+  // `is_idle` says that no more parts are about to come. Returns whether it did either.
+  bool Progress(Clock::time_point now, bool is_idle);
 
-  // Drops the copies, and calls none of their callbacks.
-  void Clear() { *this = CopyQueue(direction_); }
+  // Waits for the running batches, drops the rest, and calls no callback.
+  void Clear();
 
  private:
-  // Half of the bytes that may be in flight, so that one batch travels while the next is copied.
-  static constexpr size_t kMaxMessages = 16;
-  static constexpr std::chrono::milliseconds kMaxDelay{2};
+  struct Batch {
+    std::shared_ptr<MemoryAccessor> accessor;
+    std::vector<MemoryAccessor::Part> parts;
+    std::vector<Done> callbacks;
+    Clock::time_point since;  // When it got its first part, and then when it started.
+    // Last, so that it is waited for before the callbacks let go of the memory.
+    std::unique_ptr<MemoryAccessor::RunningCopy> copy;
 
-  MemoryAccessor::Direction direction_;
-  std::shared_ptr<MemoryAccessor> accessor_;
-  std::vector<MemoryAccessor::Part> parts_;
-  std::vector<Done> callbacks_;
-  Clock::time_point due_;
+    void Complete(const Value& outcome) const;
+  };
+
+  void StartNext();
+
+  const MemoryAccessor::Direction direction_;
+  Batch next_;
+  std::deque<Batch> running_;
 };
 
 }  // namespace memlane::ucx

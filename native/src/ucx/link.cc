@@ -128,9 +128,9 @@ void Link::Main() {
 
 bool Link::Sleep(short events, int other_fd, Clock::time_point limit) {
   pollfd watched[] = {{socket_, events, 0}, {wake_.get(), POLLIN, 0}, {other_fd, POLLIN, 0}};
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(
-      std::clamp<Clock::duration>(limit - Clock::now(), {}, std::chrono::hours(24)));
-  poll(watched, std::size(watched), left.count());
+  const timespec left =
+      ToTimespec(std::clamp<Clock::duration>(limit - Clock::now(), {}, std::chrono::hours(24)));
+  ppoll(watched, std::size(watched), &left, nullptr);
   eventfd_t unused;
   if (watched[1].revents) eventfd_read(wake_.get(), &unused);
   return watched[0].revents;
@@ -169,21 +169,17 @@ bool Link::ProgressOrSleep(Clock::time_point limit, bool has_more_to_send) {
   const bool progressed = endpoint_->Progress();
   const bool was_woken = is_woken_.load(std::memory_order_relaxed) && is_woken_.exchange(false);
   const auto now = Clock::now();
-  if (progressed) last_traffic_ = now;
-  const auto flush_if = [&](CopyQueue& queue, bool is_idle) {
-    if (queue.is_empty() || (!is_idle && now < queue.due())) return false;
-    queue.Flush();
-    return true;
-  };
-  const bool gathered = flush_if(gathers_, !progressed && !has_more_to_send);
-  const bool scattered = flush_if(scatters_, !progressed);
+  // A wait for this machine's GPU is not the peer's silence.
+  if (progressed || gathers_.is_running() || scatters_.is_running()) last_traffic_ = now;
+  const bool gathered = gathers_.Progress(now, !progressed && !has_more_to_send);
+  const bool scattered = scatters_.Progress(now, !progressed);
+  limit = std::min({limit, gathers_.due(now), scatters_.due(now)});
 
   if (progressed || was_woken || gathered || scattered) {
     last_progress_ = now;
   } else if (now - last_progress_ < settings_->spin) {
     SpinPause(now - last_progress_);
-  } else if (endpoint_->Arm() &&
-             Sleep(POLLRDHUP, endpoint_->fd(), std::min(limit, gathers_.due()))) {
+  } else if (endpoint_->Arm() && Sleep(POLLRDHUP, endpoint_->fd(), limit)) {
     net::CheckConnection(socket_);
     throw Closed();
   }
@@ -207,16 +203,21 @@ void Link::SendFrom(Data data, Bytes header, CopyQueue::Done done) {
     endpoint_->Send(std::move(header), ToPointer(data.ranges[0].address), size, [done] {});
     return done(nullptr);
   }
-  const auto staging = TakeStagingBuffer();
-  auto send = [this, staging, size, header = std::move(header),
+  const auto pinned = data.accessor->TakeBuffer(data.ranges);
+  const auto staging = pinned ? pinned : TakeStagingBuffer();
+  auto send = [this, staging, is_pinned = pinned != nullptr, size, header = std::move(header),
                done = std::move(done)](const Failure* failure) mutable {
-    if (!failure) endpoint_->Send(std::move(header), staging.get(), size, [staging] {});
+    // A pinned buffer is mapped only for as long as some memory of its GPU is held.
+    auto sent = [staging, holder = is_pinned ? done : nullptr] {};
+    if (!failure) endpoint_->Send(std::move(header), staging.get(), size, std::move(sent));
     done(failure);
   };
-  if (data.is_batched()) {
-    gathers_.Add(data.accessor, {staging.get(), std::move(data.ranges)}, std::move(send));
+  if (pinned) {
+    gathers_.Add(data.accessor, {pinned.get(), std::move(data.ranges), data.allows_kernels},
+                 std::move(send));
   } else {
-    CopyNow([&] { data.accessor->Gather(data.ranges, staging.get()); }, std::move(send));
+    CopyNow([&] { data.accessor->Gather(data.ranges, staging.get(), data.allows_kernels); },
+            std::move(send));
   }
 }
 
@@ -225,16 +226,19 @@ void Link::ReceiveInto(Data data, Message& message, CopyQueue::Done done) {
     return endpoint_->Fetch(message, ToPointer(data.ranges[0].address), [done] { done(nullptr); });
   }
   const auto* const bytes = static_cast<const uint8_t*>(message.data);
-  if (!message.is_rendezvous && !data.is_batched()) {
-    return CopyNow([&] { data.accessor->Scatter(bytes, data.ranges); }, done);
+  const auto pinned = data.accessor->TakeBuffer(data.ranges);
+  if (!message.is_rendezvous && !pinned) {
+    return CopyNow([&] { data.accessor->Scatter(bytes, data.ranges, data.allows_kernels); }, done);
   }
-  const auto staging = TakeStagingBuffer();
-  auto scatter = [this, staging, data = std::move(data), done = std::move(done)]() mutable {
-    if (data.is_batched()) {
-      scatters_.Add(data.accessor, {staging.get(), std::move(data.ranges)},
+  const auto staging = pinned ? pinned : TakeStagingBuffer();
+  auto scatter = [this, staging, is_pinned = pinned != nullptr, data = std::move(data),
+                  done = std::move(done)]() mutable {
+    if (is_pinned) {
+      scatters_.Add(data.accessor, {staging.get(), std::move(data.ranges), data.allows_kernels},
                     [staging, done](const Failure* failure) { done(failure); });
     } else {
-      CopyNow([&] { data.accessor->Scatter(staging.get(), data.ranges); }, done);
+      CopyNow([&] { data.accessor->Scatter(staging.get(), data.ranges, data.allows_kernels); },
+              done);
     }
   };
   if (message.is_rendezvous) return endpoint_->Fetch(message, staging.get(), std::move(scatter));

@@ -52,9 +52,6 @@ class Link {
     Ranges ranges;
     bool allows_kernels;
 
-    bool is_batched() const {
-      return allows_kernels && ranges.size() > accessor->max_unbatched_ranges();
-    }
     bool is_zero_copy() const { return accessor->allows_zero_copy() && ranges.size() == 1; }
   };
 

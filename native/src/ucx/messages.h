@@ -9,7 +9,7 @@
 
 namespace memlane::ucx {
 
-constexpr size_t kMaxDataBytes = 256 << 10;
+constexpr size_t kMaxDataBytes = MemoryAccessor::kBufferBytes;
 constexpr size_t kMaxRanges = 512;
 
 enum class Verb : uint16_t {

@@ -73,7 +73,7 @@ PolledCounters::ByAddress::iterator PolledCounters::PollSome(ByAddress::iterator
 
   Bytes bytes(total);
   const Value gathered = CatchFailure([&] {
-    accessor_.Gather(spans, bytes.data());
+    accessor_.Gather(spans, bytes.data(), false);
     return Value();
   });
   const bool has_failed = std::holds_alternative<Failure>(gathered);

@@ -1,5 +1,6 @@
 #include "ucx/async_thread.cc"
 #include "ucx/client.cc"
+#include "ucx/copy_queue.cc"
 #include "ucx/counter_waiters.cc"
 #include "ucx/endpoint.cc"
 #include "ucx/handshake.cc"

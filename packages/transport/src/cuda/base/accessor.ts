@@ -6,14 +6,17 @@ import { CudaMapping } from './cuda-mapping.js';
 import type { Gpu } from './gpu.js';
 import { PinnedSlab } from './slabs.js';
 
-/** Room for a batch of 16 messages of 256 KiB, and for the kernel's list of their segments. */
-const stagingBytes = 4352 << 10;
+/** Room for the messages that two busy links have in flight. Further ones are copied one by one. */
+const stagingBytes = 18 << 20;
 
 /**
  * A network message with more ranges than this is batched with others, and copied by a kernel. This
  * many memcpys, at 4 µs each, take about as long as the message takes to cross loopback TCP.
  */
-const maxUnbatchedRanges = 16;
+const maxMemcpys = 16;
+
+/** A link waits for the copy of a message up to this size, which takes about 10 µs. */
+const maxSyncBytes = 64 << 10;
 
 export const cudaNativeAccess: NativeAccessOps = {
   supports: (mapping) => mapping instanceof CudaMapping,
@@ -40,7 +43,8 @@ export class CudaAccessor extends Resource {
           stagingBytes,
           kernels.addCountersKernel,
           kernels.copySegmentsKernel,
-          maxUnbatchedRanges,
+          maxMemcpys,
+          maxSyncBytes,
         ),
       );
     });
