@@ -71,7 +71,10 @@ runtime=$("${CXX:-g++}" -print-file-name=$runtime)
 
 enter_scratch_copy "$kind"
 (
-  export CXXFLAGS="-O1 -g1 -fno-omit-frame-pointer -fsanitize=$sanitizers" LDFLAGS="-fsanitize=$sanitizers"
+  export CXXFLAGS="-O1 -g1 -fno-omit-frame-pointer -fsanitize=$sanitizers"
+  # Node exports uninstrumented copies of C++ templates, shared_ptr's reference counting among them.
+  # If the addon called those, ThreadSanitizer would miss their synchronization and report races.
+  export LDFLAGS="-fsanitize=$sanitizers -Wl,-Bsymbolic-functions"
   build_addon
   build_stand_ins
 )

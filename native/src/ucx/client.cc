@@ -80,16 +80,19 @@ Value Client::Wait(uint64_t key, uint64_t offset, uint64_t at_least, Clock::dura
     Cancel(0);
   }
   if (!watch) watch = StartBlockingCall(key, Verb::kWatch, {offset, at_least});
-  if (!watch->answer->WaitFor(timeout)) {
-    Value seen = StartBlockingCall(key, Verb::kRead, {offset, 0}).answer->Get();
-    if (!watch->answer->WaitFor({})) return seen;
+  const auto has_ended = [&](Clock::duration within) {
+    return watch->answer.wait_for(within) == std::future_status::ready;
+  };
+  if (!has_ended(timeout)) {
+    Value seen = StartBlockingCall(key, Verb::kRead, {offset, 0}).answer.get();
+    if (!has_ended({})) return seen;
   }
-  return std::exchange(watch, {})->answer->Get();
+  return std::exchange(watch, {})->answer.get();
 }
 
 Client::BlockingCall Client::StartBlockingCall(uint64_t key, Verb verb, Range counter) {
   OperationPtr operation = NewOperation(key, verb, counter);
-  auto answer = operation->blocked_caller = std::make_shared<Latch>();
+  std::future<Value> answer = operation->blocked_caller.emplace().get_future();
   return {Submit(std::move(operation)), key, counter, std::move(answer)};
 }
 
@@ -100,7 +103,7 @@ uint64_t Client::Submit(OperationPtr operation) {
     submitted_.push_back(std::move(operation));
     Wake();
   } else if (operation->blocked_caller) {
-    operation->blocked_caller->Set(*end_reason_);
+    operation->blocked_caller->set_value(*end_reason_);
   }
   return last_id_;
 }
@@ -158,7 +161,7 @@ void Client::Ended(Value reason) {
   std::lock_guard lock(mutex_);
   for (auto& [id, pending] : pending_) submitted_.push_back(std::move(pending.operation));
   for (const OperationPtr& operation : submitted_) {
-    if (operation->blocked_caller) operation->blocked_caller->Set(reason);
+    if (operation->blocked_caller) operation->blocked_caller->set_value(reason);
   }
   submitted_.clear();
   pending_.clear();
@@ -319,7 +322,7 @@ void Client::CompleteRequest(uint64_t id, Value result) {
   if (--operation->in_flight || operation->next < operation->segments.size()) return;
 
   operation->accessor.reset();
-  if (operation->blocked_caller) return operation->blocked_caller->Set(operation->result);
+  if (operation->blocked_caller) return operation->blocked_caller->set_value(operation->result);
   Report("done",
          {{"id", Number(operation->id)}, {has_failed ? "error" : "value", operation->result}});
 }

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <future>
 #include <map>
 #include <unordered_map>
 
-#include "core/latch.h"
 #include "core/mailbox.h"
 #include "ucx/link.h"
 #include "ucx/messages.h"
@@ -65,7 +65,7 @@ class Client : public Resource, private Link {
     size_t next = 0;       // The first segment with unsent bytes. Sending shrinks it in place.
     size_t in_flight = 0;  // Messages.
     Value result;
-    std::shared_ptr<Latch> blocked_caller;
+    std::optional<std::promise<Value>> blocked_caller;
   };
   using OperationPtr = std::shared_ptr<Operation>;
 
@@ -73,7 +73,7 @@ class Client : public Resource, private Link {
   struct BlockingCall {
     uint64_t id, key;
     Range counter;
-    std::shared_ptr<Latch> answer;
+    std::future<Value> answer;
   };
 
   // A request that has no reply yet.
