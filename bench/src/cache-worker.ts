@@ -103,7 +103,10 @@ async function measure(trial: Trial, seconds: number): Promise<NodeOutcome> {
   };
 }
 
-const actions = { open, relay, openRelayed, measure } as Record<string, (...args: unknown[]) => Promise<unknown>>;
+const actions = { open, relay, openRelayed, measure } as Record<
+  string,
+  (...args: unknown[]) => Promise<unknown>
+>;
 for await (const line of createInterface(process.stdin)) {
   const [action, ...args] = JSON.parse(line) as [string, ...unknown[]];
   const reply = await actions[action](...args).then(

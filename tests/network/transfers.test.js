@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { stackBlocks } from '../../packages/protocol/dist/index.js';
 import { deviceApi } from '../cuda/support/device-api.js';
 import { callCount, launchCount } from '../stand-ins/cuda/control.js';
 import { pattern, readBytes, sharedKinds, shuffled } from '../support/bytes.js';
@@ -203,6 +204,50 @@ describe('a remote list', () => {
       expect(await notify.read()).to.equal(BigInt(shift + 1));
     }
   });
+
+  for (const [where, isAllRemote] of [
+    ['on other machines', true],
+    ['near and far', false],
+  ]) {
+    it(`takes and returns split heads of layers that lie ${where}`, async () => {
+      // 98,304 pieces, which are more than are listed at a time.
+      const [blocks, tokens, heads, headBytes] = [256, 96, 4, 24];
+      const [splitBytes, indices] = [blocks * tokens * headBytes, shuffled(blocks)];
+      const context = testContext();
+      const far = () => testContext({ listen: loopback, transports: ['ucx'] });
+      const owners = [far(), isAllRemote ? far() : testContext()];
+      const layers = [];
+      for (const [i, kind] of [host, vmm, vmm, host].entries()) {
+        layers.push({
+          source: await filled(context, heads * splitBytes, i < 2 ? vmm : host, i),
+          target: await context.open(owners[i % 2].allocate(splitBytes, kind).share()),
+          back: context.allocate(heads * splitBytes, kind),
+        });
+      }
+      const head = (memory) =>
+        memory.tensor('uint8', [blocks, tokens, heads, headBytes]).slice(2, 1, 2);
+      const local = (name) =>
+        context.createLocalMemList(stackBlocks(layers.map((each) => head(each[name]).blocks(0))));
+      const remote = context.createRemoteMemList(
+        stackBlocks(layers.map(({ target }) => target.blocks(tokens * headBytes))),
+      );
+      await context.put(local('source'), remote, { remoteIndices: indices });
+      await context.get(local('back'), remote, { remoteIndices: indices });
+
+      for (const [i, { target, back }] of layers.entries()) {
+        const sent = pattern(heads * splitBytes, i);
+        const [there, here] = [Buffer.alloc(splitBytes), Buffer.alloc(sent.length)];
+        for (let piece = 0; piece < blocks * tokens; piece++) {
+          const from = (piece * heads + 1) * headBytes;
+          const to = (indices[Math.floor(piece / tokens)] * tokens + (piece % tokens)) * headBytes;
+          sent.copy(there, to, from, from + headBytes);
+          sent.copy(here, from, from, from + headBytes);
+        }
+        expectBytes(await readBytes(context, target), there, `layer ${i}`);
+        expectBytes(await readBytes(context, back), here, `layer ${i}, returned`);
+      }
+    });
+  }
 
   it('gives a kernel a status for an element on another machine', async function () {
     needsRealGpu(this);

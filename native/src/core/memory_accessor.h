@@ -36,6 +36,8 @@ class MemoryAccessor : public Resource {
   virtual bool allows_zero_copy() const { return false; }
 
   static constexpr size_t kBufferBytes = 256 << 10;
+  // The most ranges in one call, over all of its parts.
+  static constexpr size_t kMaxRangesPerCopy = 8192;
 
   // These copy between the ranges and one contiguous buffer, of at most kBufferBytes.
   virtual void Gather(const Ranges& ranges, uint8_t* buffer, bool allows_kernels) = 0;

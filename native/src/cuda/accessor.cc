@@ -27,6 +27,12 @@ constexpr unsigned kThreadsPerBlock = 256, kWarpsPerBlock = kThreadsPerBlock / 3
 // One warp copies each segment, so longer ranges are split.
 constexpr uint64_t kMaxSegmentBytes = 4096;
 
+// Splitting adds at most one segment for every kMaxSegmentBytes.
+constexpr size_t kMaxSegments =
+    MemoryAccessor::kMaxRangesPerCopy +
+    MemoryAccessor::kMaxParts * MemoryAccessor::kBufferBytes / kMaxSegmentBytes;
+static_assert(kMaxSegments * sizeof(Segment) <= MemoryAccessor::kBufferBytes);
+
 constexpr size_t kSyncBytes = 2 * MemoryAccessor::kBufferBytes;
 
 Range CheckStagingSize(Range staging, size_t min_bytes) {
@@ -148,7 +154,7 @@ void GpuAccessor::Enqueue(Direction direction, const std::vector<Part>& parts,
   uint64_t count = 0;
   const auto copy_by_kernel = [&](uint64_t source, uint64_t target, uint64_t size) {
     for (uint64_t done = 0; done < size; done += kMaxSegmentBytes) {
-      if (count == kBufferBytes / sizeof(Segment)) throw BadArgument("there are too many ranges");
+      if (count == kMaxSegments) throw BadArgument("there are too many ranges");
       segments[count++] = {source + done, target + done, std::min(size - done, kMaxSegmentBytes)};
     }
   };

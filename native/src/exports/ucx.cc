@@ -25,8 +25,10 @@ ucp::NamedValues NamedValuesAt(const Arguments& args, int index) {
 
 // Segments come as a Float64Array, which is the cheapest for JavaScript to fill.
 std::vector<Client::Segment> SegmentsAt(const Arguments& args, int index) {
+  const auto triples = args.Structs<std::array<double, 3>>(index);
   std::vector<Client::Segment> segments;
-  for (const auto& numbers : args.Structs<std::array<double, 3>>(index)) {
+  segments.reserve(triples.size());
+  for (const auto& numbers : triples) {
     for (const double number : numbers) {
       if (!(number >= 0 && number <= 0x1p53))
         throw BadArgument("each segment must be three numbers from 0 to 2^53");

@@ -225,8 +225,10 @@ void Client::SendNextMessage() {
   std::vector<Segment>& segments = operation->segments;
   size_t& next = operation->next;
   Ranges local, remote;
-  for (size_t bytes_left = kMaxDataBytes;
-       bytes_left && next < segments.size() && remote.size() < max_ranges;) {
+  local.reserve(std::min(segments.size() - next, max_ranges));
+  for (size_t bytes_left = kMaxDataBytes; bytes_left && next < segments.size() &&
+                                          remote.size() < max_ranges &&
+                                          local.size() < MemoryAccessor::kMaxRangesPerCopy;) {
     Segment& segment = segments[next];
     const uint64_t size = std::min<uint64_t>(segment.size, bytes_left);
     Append(local, segment.address, size);

@@ -14,9 +14,12 @@ Clock::time_point CopyQueue::due(Clock::time_point now) const {
 
 void CopyQueue::Add(std::shared_ptr<MemoryAccessor> accessor, MemoryAccessor::Part part,
                     Done done) {
-  if (!next_.parts.empty() && accessor != next_.accessor) StartNext();
+  const bool fits = accessor == next_.accessor &&
+                    next_.range_count + part.ranges.size() <= MemoryAccessor::kMaxRangesPerCopy;
+  if (!next_.parts.empty() && !fits) StartNext();
   if (next_.parts.empty()) next_.since = Clock::now();
   next_.accessor = std::move(accessor);
+  next_.range_count += part.ranges.size();
   next_.parts.push_back(std::move(part));
   next_.callbacks.push_back(std::move(done));
   if (next_.parts.size() == MemoryAccessor::kMaxParts) StartNext();

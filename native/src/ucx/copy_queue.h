@@ -38,6 +38,7 @@ class CopyQueue {
     std::shared_ptr<MemoryAccessor> accessor;
     std::vector<MemoryAccessor::Part> parts;
     std::vector<Done> callbacks;
+    size_t range_count = 0;
     Clock::time_point since;  // When it got its first part, and then when it started.
     // Last, so that it is waited for before the callbacks let go of the memory.
     std::unique_ptr<MemoryAccessor::RunningCopy> copy;

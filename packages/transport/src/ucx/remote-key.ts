@@ -13,7 +13,8 @@ import { linkLostError, operationError, releasedError } from './failures.js';
 import type { KeyListener, Link } from './link.js';
 
 interface Operation {
-  reached(value: never): void;
+  /** An open's value is the owner's answer, and any other operation's is a bigint. */
+  reached(value: bigint | Uint8Array): void;
   failed(error: unknown): void;
 }
 
@@ -31,7 +32,7 @@ export class RemoteKey extends Resource implements OwnerConnection {
 
   readonly #listener: KeyListener = {
     done: ({ id, ...result }) => {
-      if (!result.error) this.#take(id)?.reached(result.value as never);
+      if (!result.error) this.#take(id)?.reached(result.value);
       else if (result.error.code !== 'RELEASED')
         this.#take(id)?.failed(operationError(result.error));
       else if (this.#loss) this.#take(id)?.failed(this.#loss);

@@ -17,7 +17,7 @@ import { encodeGrant, grantVersion } from '../keys/messages.js';
 import { setUpUcx, userVariables } from './library.js';
 import { LinkPool } from './link-pool.js';
 import { RemoteMapping } from './remote-mapping.js';
-import { copyOverLink, copyPairs, nativeAccessTo } from './transfers.js';
+import { copyOverLink, copyPairs, copyStrided, nativeAccessTo } from './transfers.js';
 
 const name = 'ucx';
 const servedTypes: readonly MemoryType[] = ['host', 'cuda'];
@@ -43,6 +43,7 @@ class UcxDomain extends MemoryDomain {
   readonly name = name;
   readonly capabilities: Capabilities = declareOps(this, {
     counters: { ...remoteCounters, supports: (mapping) => mapping instanceof RemoteMapping },
+    copyStrided: (pairs, options) => notifyAfter(copyStrided(pairs, options), options),
     network: {
       types: servedTypes,
       expose: (mapping, access, seal, tensor) => this.#expose(mapping, access, seal, tensor),
