@@ -32,7 +32,7 @@ const refusals: Readonly<Record<number, readonly [ErrorCode, string] | undefined
   ],
   6: [
     'LIMIT',
-    "The key's owner has no room for another importer; release some, or raise its `ulimit -n`",
+    "The key's owner has no room for another importer; release some, or raise its `ulimit -n` (across a network, also -u and -v)",
   ],
   9: [
     'UNREACHABLE',
