@@ -1,4 +1,5 @@
-// Runs what the READMEs show. A line of a `js` block that ends in `// prints: TEXT` must print that.
+// Runs what the READMEs and the guides show. A line of a `js` block that ends in `// prints: TEXT`
+// must print that. A `python` block that starts with `# NAME.py` is saved beside its page's programs.
 import { execFile } from 'node:child_process';
 import {
   mkdirSync,
@@ -15,6 +16,7 @@ import { promisify } from 'node:util';
 import { expect } from 'chai';
 import { parsePage, root } from './docs/support/markdown.js';
 import { sized } from './guarantees/support/sizes.js';
+import { needsModules, pythonEnv, pythonPath } from './python/support/python.js';
 import { afterTest } from './support/cleanup.js';
 import { withoutGpu } from './support/driver.js';
 
@@ -29,10 +31,16 @@ const pages = [
   ...folders.map((folder) => join(folder, 'README.md')),
   'docs/cli.md',
   'docs/domains.md',
+  ...readdirSync(join(root, 'docs/guides')).map((name) => `docs/guides/${name}`),
 ];
 
 const blocksOf = (page, wanted) =>
   parsePage(page).blocks.filter(({ language }) => language === wanted);
+
+const pythonFilesOf = (page) =>
+  blocksOf(page, 'python')
+    .map(({ code }) => /^# (\w+\.py)\n.*/s.exec(code))
+    .filter(Boolean);
 
 /** The lines of `sh` blocks that run memlane, except `share`, which does not end by itself. */
 const commands = new Set(
@@ -61,19 +69,18 @@ function newProject() {
   symlinkSync(root, join(project, 'node_modules/memlane'));
   symlinkSync(join(root, 'node_modules/@memlane'), join(project, 'node_modules/@memlane'));
   symlinkSync(join(root, 'bin/memlane.js'), join(project, 'node_modules/.bin/memlane'));
+  symlinkSync(process.execPath, join(project, 'node_modules/.bin/node'));
   return project;
 }
 
 /** Rejects unless the status is 0. */
 function shell(project, command, env) {
-  const PATH = [
-    join(project, 'node_modules/.bin'),
-    dirname(process.execPath),
-    process.env.PATH,
-  ].join(':');
+  const PATH = [join(project, 'node_modules/.bin'), dirname(pythonPath()), process.env.PATH].join(
+    ':',
+  );
   const running = promisify(execFile)('bash', ['-o', 'pipefail', '-c', command], {
     cwd: project,
-    env: { ...process.env, ...env, PATH },
+    env: pythonEnv({ ...env, PATH }),
   });
   afterTest(() => running.child.kill('SIGKILL'));
   return running;
@@ -92,9 +99,13 @@ describe('the READMEs', function () {
 
   for (const [where, env] of Object.entries({ 'on a GPU': {}, 'with no GPU': withoutGpu })) {
     describe(where, () => {
-      for (const { code, place } of pages.flatMap((page) => blocksOf(page, 'js'))) {
-        it(`runs ${place}`, async () => {
+      for (const { code, path, place } of pages.flatMap((page) => blocksOf(page, 'js'))) {
+        it(`runs ${place}`, async function () {
           const project = newProject();
+          for (const [script, name] of pythonFilesOf(path)) {
+            needsModules(this, ...(script.match(/\b(numpy|safetensors)\b/g) ?? []));
+            writeFileSync(join(project, name), script);
+          }
           writeFileSync(join(project, 'example.mjs'), code);
           const { stdout, stderr } = await shell(project, 'node example.mjs', env);
           expect(stderr).to.equal('');
