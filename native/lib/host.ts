@@ -5,10 +5,13 @@ export type Fd = Handle<'descriptor'>;
 export type HostMapping = Addressed<'host-mapping'>;
 
 export interface HostFunctions {
-  /** Creates a zeroed `memfd` whose pages are committed and whose size is sealed. */
-  createSharedMemory(byteLength: number): Fd;
+  /**
+   * Creates a zeroed `memfd` whose pages are committed and whose size is sealed. Its default name is
+   * `memlane`.
+   */
+  createSharedMemory(byteLength: number, name?: string): Fd;
   /** Like `createSharedMemory`, but commits no pages. Commit them all before mapping it. */
-  reserveSharedMemory(byteLength: number): Fd;
+  reserveSharedMemory(byteLength: number, name?: string): Fd;
   commitSharedMemoryAsync(fd: Fd, offset: number, byteLength: number): Promise<void>;
   /** Maps shared memory, or private anonymous memory if `fd` is undefined. */
   mapHost(
@@ -16,6 +19,8 @@ export interface HostFunctions {
     byteLength: number,
     mode: 'read' | 'read-write' | 'copy-on-write',
   ): HostMapping;
+  /** Puts a name in `/proc/PID/maps`, by mapping an empty `memfd`. It holds no fd and no page. */
+  mapMarker(name: string): Handle<'marker'>;
   /**
    * A buffer over a mapping. It reads as zeros once the mapping is released. A read-only mapping
    * needs `allowReadOnly`, because a store through its buffer raises SIGSEGV.

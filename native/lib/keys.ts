@@ -88,6 +88,8 @@ export interface KeyFunctions {
   announceOwnerGone(server: KeyServer, offer: number): void;
   countImporters(server: KeyServer, offer: number): number;
   countRemoteImporters(server: KeyServer, offer: number): number;
+  /** One for each open. `address` is empty for an importer on this machine. */
+  listImporters(server: KeyServer, offer: number): { pid: number; uid: number; address: string }[];
 
   connect(address: string): Connection;
   /** The effective user id of the process at the other end, by `SO_PEERCRED`. */

@@ -2,6 +2,7 @@
 #include "core/row.h"
 #include "host/counter_watch.h"
 #include "host/mapping.h"
+#include "host/marker.h"
 #include "host/streaming.h"
 
 namespace memlane {
@@ -11,6 +12,10 @@ namespace {
 struct Segment {
   double source, target, length;
 };
+
+std::string MemfdName(const Arguments& args) {
+  return args.IsUndefined(1) ? "memlane" : args.String(1);
+}
 
 Exports::Job CopySegments(const Arguments& args) {
   return [segments = args.Structs<Segment>(0)] {
@@ -74,11 +79,13 @@ Exports::Job ReadSegments(const Arguments& args) {
 }  // namespace
 
 void ExportHost(Exports& exports) {
-  exports.Add("createSharedMemory",
-              [](const Arguments& args) -> Value { return CreateSharedMemory(args.Size(0)); });
+  exports.Add("createSharedMemory", [](const Arguments& args) -> Value {
+    return CreateSharedMemory(args.Size(0), MemfdName(args));
+  });
 
-  exports.Add("reserveSharedMemory",
-              [](const Arguments& args) -> Value { return ReserveSharedMemory(args.Size(0)); });
+  exports.Add("reserveSharedMemory", [](const Arguments& args) -> Value {
+    return ReserveSharedMemory(args.Size(0), MemfdName(args));
+  });
 
   exports.AddAsync("commitSharedMemory", Executor::ForCopies(), [](const Arguments& args) {
     return Exports::Job(
@@ -94,6 +101,10 @@ void ExportHost(Exports& exports) {
     const auto mapping = std::make_shared<HostMapping>(file.get(), args.Size(1), mode);
     if (file) file->SetMapping(mapping);
     return mapping;
+  });
+
+  exports.Add("mapMarker", [](const Arguments& args) -> Value {
+    return std::make_shared<Marker>(args.String(0));
   });
 
   exports.Add("mappingBuffer", [](const Arguments& args) -> Value {

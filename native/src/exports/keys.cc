@@ -76,6 +76,10 @@ void ExportKeys(Exports& exports) {
     return Number(args.Handle<KeyService>(0)->CountImporters(args.Size(1), true));
   });
 
+  exports.Add("listImporters", [](const Arguments& args) -> Value {
+    return args.Handle<KeyService>(0)->ListImporters(args.Size(1));
+  });
+
   exports.Add("connect", [](const Arguments& args) -> Value {
     return std::make_shared<Socket>(Socket::Connect(args.String(0)));
   });

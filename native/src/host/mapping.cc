@@ -29,13 +29,13 @@ void LeakHostMapping(const void* start) {
   leaked_starts.insert(start);
 }
 
-std::shared_ptr<MemoryFd> ReserveSharedMemory(size_t size) {
+std::shared_ptr<MemoryFd> ReserveSharedMemory(size_t size, const std::string& name) {
   // `ulimit -f` applies to a memfd, and the kernel sends SIGXFSZ to a process that exceeds it.
   rlimit limit{};
   CheckSystem("getrlimit", getrlimit(RLIMIT_FSIZE, &limit));
   if (size > limit.rlim_cur) throw SystemFailure("ftruncate", EFBIG);
 
-  Fd file(CheckSystem("memfd_create", memfd_create("memlane", MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+  Fd file(CheckSystem("memfd_create", memfd_create(name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING)));
   CheckSystem("ftruncate", ftruncate(file.get(), size));
   CheckSystem("fcntl", fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
   return std::make_shared<MemoryFd>(std::move(file));
@@ -55,8 +55,8 @@ void CommitSharedMemory(const MemoryFd& file, size_t offset, size_t size) {
   }
 }
 
-std::shared_ptr<MemoryFd> CreateSharedMemory(size_t size) {
-  auto file = ReserveSharedMemory(size);
+std::shared_ptr<MemoryFd> CreateSharedMemory(size_t size, const std::string& name) {
+  auto file = ReserveSharedMemory(size, name);
   CommitSharedMemory(*file, 0, size);
   return file;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "core/value.h"
 #include "host/descriptor.h"
@@ -8,10 +9,10 @@
 namespace memlane {
 
 // Creates a memfd with all pages committed and its size sealed, so that no access raises SIGBUS.
-std::shared_ptr<MemoryFd> CreateSharedMemory(size_t size);
+std::shared_ptr<MemoryFd> CreateSharedMemory(size_t size, const std::string& name);
 
 // The two steps of CreateSharedMemory: a sealed memfd with no pages, and committing a range of it.
-std::shared_ptr<MemoryFd> ReserveSharedMemory(size_t size);
+std::shared_ptr<MemoryFd> ReserveSharedMemory(size_t size, const std::string& name);
 void CommitSharedMemory(const MemoryFd& file, size_t offset, size_t size);
 
 // Stops the HostMapping that starts at this address from ever being unmapped.

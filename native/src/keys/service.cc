@@ -68,6 +68,10 @@ void KeyService::Connection::SendNextBatch() {
   }
 }
 
+Record KeyService::Connection::DescribePeer() const {
+  return {{"pid", Number(peer.pid)}, {"uid", Number(peer.uid)}, {"address", address}};
+}
+
 KeyService::KeyService(std::string address, Limits limits, Listener listener)
     : address_(std::move(address)),
       limits_(limits),
@@ -183,6 +187,16 @@ size_t KeyService::CountImporters(uint64_t offer, bool only_remote) {
   const auto found = offers_.find(offer);
   if (found == offers_.end()) return 0;
   return only_remote ? found->second.remote_importers : found->second.importers.size();
+}
+
+List KeyService::ListImporters(uint64_t offer) {
+  std::lock_guard lock(mutex_);
+  List importers;
+  const auto found = offers_.find(offer);
+  if (found == offers_.end()) return importers;
+  for (const auto& [id, key] : found->second.importers)
+    importers.emplace_back(connections_.at(id).DescribePeer());
+  return importers;
 }
 
 void KeyService::Run() {
@@ -397,11 +411,9 @@ void KeyService::RemoveIfDrained(uint64_t offer) {
 void KeyService::Report(const char* event, uint64_t offer, Connection& connection) {
   const auto& spec = offers_.at(offer).spec;
   if (spec && spec->is_quiet && !connection.copy) return;
-  Record report{{"offer", Number(offer)},
-                {"event", std::string(event)},
-                {"pid", Number(connection.peer.pid)},
-                {"uid", Number(connection.peer.uid)},
-                {"address", connection.address}};
+  Record report = connection.DescribePeer();
+  report.emplace_back("offer", Number(offer));
+  report.emplace_back("event", std::string(event));
   if (connection.copy) report.emplace_back("connection", std::exchange(connection.copy, nullptr));
   listener_(std::move(report));
 }

@@ -64,6 +64,8 @@ class KeyService : public Resource {
   void Withdraw(uint64_t offer);
   void AnnounceOwnerGone(uint64_t offer);
   size_t CountImporters(uint64_t offer, bool only_remote);
+  // Returns {pid, uid, address} for each lease.
+  List ListImporters(uint64_t offer);
 
  private:
   struct Entry {
@@ -78,6 +80,7 @@ class KeyService : public Resource {
     std::optional<Bytes> Receive() const;
     int Send(wire::Kind kind) const;
     void SendNextBatch();
+    Record DescribePeer() const;
     // The fd that is registered with epoll.
     int fd() const { return session ? session->fd() : socket.fd(); }
 

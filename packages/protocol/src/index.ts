@@ -31,6 +31,13 @@ export type { SignalOptions } from './channels/progress.js';
 export { Context, createContext } from './context/context.js';
 export type { ContextOptions } from './context/context-state.js';
 export type { Stats } from './context/stats.js';
+export type {
+  AllocateEvent,
+  DiagnosticEvent,
+  OpenEvent,
+  TransferEvent,
+} from './diagnostics/events.js';
+export type { RouteStats } from './diagnostics/transfer-meter.js';
 export type { Json, JsonObject } from './json.js';
 export { Kernel, type Dimensions, type LaunchOptions } from './kernels/kernel.js';
 export { includeDir, Module, type CompileOptions, type DeviceOptions } from './kernels/module.js';

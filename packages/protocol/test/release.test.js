@@ -26,6 +26,8 @@ const nothing = {
   memListBytes: 0,
   importers: 0,
   importerBytes: 0,
+  keys: 0,
+  routes: {},
 };
 
 for (const [kind, options] of Object.entries(sharedKinds)) {
@@ -38,7 +40,7 @@ for (const [kind, options] of Object.entries(sharedKinds)) {
       const [first, second] = [await importer.open(key), await importer.open(key)];
       const list = importer.createRemoteMemList([first.region(0, 10), null, first.region(10, 30)]);
 
-      const owning = { ...nothing, allocations: 2, allocationBytes: 1024 };
+      const owning = { ...nothing, allocations: 2, allocationBytes: 1024, keys: 1 };
       expect(owner.stats()).to.deep.equal({ ...owning, importers: 2, importerBytes: 2000 });
       const listing = { ...nothing, memLists: 1, memListBytes: 40 };
       expect(importer.stats()).to.deep.equal({ ...listing, mappings: 2, mappingBytes: 2000 });

@@ -7,6 +7,9 @@ import { logLevelDeclaration, logLevels, type LogLevel } from './config/settings
 /** The environment-data key through which a worker thread inherits its parent's log level. */
 const inheritedLevelKey = 'memlane.logLevel';
 
+/** Every transfer asks whether `debug` is on, and `indexOf` is slow on a frozen array. */
+const ranks = Object.fromEntries(logLevels.map((level, rank) => [level, rank]));
+
 let currentLevel = getEnvironmentData(inheritedLevelKey) as LogLevel | undefined;
 
 /**
@@ -29,8 +32,8 @@ export function setLogLevel(level: LogLevel): void {
 
 function enabled(level: LogLevel): boolean {
   currentLevel ??= levelFromEnvironment();
-  const rank = logLevels.indexOf(level);
-  return rank > 0 && rank <= logLevels.indexOf(currentLevel);
+  const rank = ranks[level];
+  return rank > 0 && rank <= ranks[currentLevel];
 }
 
 function levelFromEnvironment(): LogLevel {

@@ -28,9 +28,19 @@ export { checkAllocateArguments } from './domain/checked-ops.js';
 export type { Component } from './domain/component.js';
 export { requireOps } from './domain/declare-ops.js';
 export { checkCopy, checkCounter, mappingOf } from './domain/extent.js';
+export { checkLabel } from './domain/memfd-name.js';
 export { checkNotify } from './domain/notify.js';
 export { checkListLength, maxListElements } from './domain/packed-list.js';
-export { copyThroughHost, domainFor, routeCopy, routeList } from './domain/routes.js';
+export {
+  copyByRoute,
+  copyThroughHost,
+  domainFor,
+  routeCopy,
+  routeList,
+  routeOfCopy,
+  routeOfList,
+  type Route,
+} from './domain/routes.js';
 export type { ChannelSocket } from './keys/channel-socket.js';
 export { KeyService, maxConnections } from './keys/key-service.js';
 export { Lease, type LeaseConfig } from './keys/lease.js';
@@ -46,7 +56,7 @@ export { NameTable } from './names/name-table.js';
 export { BuiltInDomains } from './open-domains.js';
 export { Layout } from './strided/layout.js';
 export { pairsOfCopy } from './strided/pairs-of-copy.js';
-export { routeStrided } from './strided/route.js';
+export { routeOfStrided, routeStrided } from './strided/route.js';
 export { Stack } from './strided/stack.js';
 export { StridedList, type AnyList } from './strided/strided-list.js';
 export { StridedPairs } from './strided/strided-pairs.js';

@@ -65,6 +65,14 @@ class Pool(TestCase):
             self.assertIsNone(mapping_at(dropped))
             self.assertEqual(memlane.open(memlane.share(kept).key).read(), data)
 
+    def test_a_label_names_the_segments_and_no_other_block_reuses_them(self):
+        labels = [os.urandom(8).hex() for _ in range(2)]
+        for label in labels:
+            with memlane.torch.pool(label=label):
+                torch.Tensor(SEGMENT)
+        maps = Path("/proc/self/maps").read_text()
+        self.assertEqual([maps.count(f",{SEGMENT},{label}") for label in labels], [1, 1])
+
     def test_blocks_nest_and_may_empty_the_cache(self):
         with memlane.torch.pool():
             inner = made_in_pool()

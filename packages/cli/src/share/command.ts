@@ -12,8 +12,8 @@ const types = ['host', 'cuda', 'ze-device', 'ze-host'] as const;
 export const shareCommand: Command = {
   name: 'share',
   summary: 'Load a file into GPU or host memory, and hold it for other processes',
-  usage: `Usage: memlane share FILE [--type TYPE] [--device N]
-       memlane share --tensors PATH [--name NAME] [--type TYPE] [--device N]
+  usage: `Usage: memlane share FILE [--type TYPE] [--device N] [--label TEXT]
+       memlane share --tensors PATH [--name NAME] [--type TYPE] [--device N] [--label TEXT]
 
 Loads FILE, prints a read-only key on stdout, and holds the memory until SIGINT or SIGTERM.
 Importers are reported on stderr as they arrive and leave.
@@ -22,15 +22,16 @@ Importers are reported on stderr as they arrive and leave.
                   SIGHUP loads it again and prints a new key; if that fails, the old key stays
   --name NAME     With --tensors, also publish each key under this name
   --type TYPE     One of ${types.join(', ')}. Default: GPU memory if there is a GPU
-  --device N      The GPU's index, as listed by \`memlane info\``,
+  --device N      The GPU's index, as listed by \`memlane info\`
+  --label TEXT    Names the memory in \`memlane ps\``,
 
   async run(args) {
     const { flags, operands } = parseArguments(
       args,
-      { type: 'string', device: 'string', tensors: 'string', name: 'string' },
+      { type: 'string', device: 'string', tensors: 'string', name: 'string', label: 'string' },
       1,
     );
-    const { tensors, name } = flags;
+    const { tensors, name, label } = flags;
     if (tensors === undefined && name !== undefined)
       throw new UsageError('--name needs --tensors PATH');
     if (tensors === undefined && operands.length === 0)
@@ -47,12 +48,13 @@ Importers are reported on stderr as they arrive and leave.
       if (tensors !== undefined)
         return await serveTensors(context, tensors, name, {
           type,
+          label,
           device: deviceAt(context, index),
         });
       file = FileContent.open(operands[0]);
       if (file.byteLength === 0)
         throw new Error(`${JSON.stringify(file.name)} is empty, so there is nothing to share`);
-      return await serve(context, file, { type, device: deviceAt(context, index) });
+      return await serve(context, file, { type, label, device: deviceAt(context, index) });
     } finally {
       file?.close();
       context.release();

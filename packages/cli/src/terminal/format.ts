@@ -15,6 +15,17 @@ export function formatTime(milliseconds: number): string {
   return `${threeDigits(milliseconds / 1000)} s`;
 }
 
+/** `42 s`, `5 min`, `30 h`, `12 d`: the largest unit of which there are at least two. */
+export function formatAge(seconds: number): string {
+  const units = [
+    ['d', 86400],
+    ['h', 3600],
+    ['min', 60],
+  ] as const;
+  const [unit, size] = units.find(([, size]) => seconds >= 2 * size) ?? ['s', 1];
+  return `${Math.floor(seconds / size)} ${unit}`;
+}
+
 /** Formats a bandwidth in decimal units (MB/s or GB/s), as is conventional. */
 export function formatRate(bytes: number, milliseconds: number): string {
   const megabytes = bytes / milliseconds / 1000;

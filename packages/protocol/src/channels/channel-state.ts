@@ -91,7 +91,7 @@ export class ChannelState extends Resource {
     if (key === '') return undefined;
     const { context } = this.#pool;
     const opening = openChannelKey(context.resource, parseKey(key), {});
-    return adoptOpened(context.resource, opening, undefined, (opened) => {
+    return adoptOpened(context.resource, 'memory', opening, undefined, (opened) => {
       const memory = new Memory(context, opened.mapping, opened);
       memory.keep();
       this.#track(memory.resource);

@@ -35,7 +35,7 @@ export class Channel extends ResourceHandle {
 
   /** @internal */
   constructor(context: Context, byteLength: number, options: ChannelOptions = {}) {
-    checkOptions('createChannel', options, ['type', 'device', 'method', 'delivery']);
+    checkOptions('createChannel', options, ['type', 'device', 'method', 'label', 'delivery']);
     const { delivery = 'one', ...placement } = options;
     checkChoice('delivery', delivery, ['one', 'all']);
     const pool = context.allocate(byteLength, placement);

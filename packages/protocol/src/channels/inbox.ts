@@ -6,7 +6,7 @@ import {
   type MemoryType,
   type SysDevice,
 } from '@memlane/topology';
-import { asPromise, checkNotAborted } from '@memlane/transport/internal';
+import { asPromise, checkLabel, checkNotAborted } from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
 import { parseKey } from '../keys/key-text.js';
@@ -21,6 +21,8 @@ export interface OpenChannelOptions {
   readonly replyBytes?: number | undefined;
   /** The type of that pool. The default is the type of the channel's. */
   readonly replyType?: MemoryType | undefined;
+  /** Names that pool in `memlane ps`. */
+  readonly label?: string | undefined;
   /** The GPU that will use the channel's pool; by default, the one that it is on. */
   readonly device?: SysDevice | undefined;
   /** How many messages may queue for this receiver while it is busy. The default is 0. */
@@ -35,10 +37,18 @@ export async function openChannel(
 ): Promise<Inbox> {
   context.live();
   const ticket = parseKey(key, 'channel');
-  checkOptions('openChannel', options, ['replyBytes', 'replyType', 'device', 'prefetch', 'signal']);
+  checkOptions('openChannel', options, [
+    'replyBytes',
+    'replyType',
+    'label',
+    'device',
+    'prefetch',
+    'signal',
+  ]);
   const { replyBytes = 0, prefetch = 0, device, signal } = options;
   checkSize('replyBytes', replyBytes);
   checkSize('prefetch', prefetch);
+  checkLabel(options.label);
   if (device !== undefined) systemTopology().checkDevice('device', device);
   checkNotAborted(signal);
   const state = await join(context, ticket, options);

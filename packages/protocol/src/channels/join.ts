@@ -18,20 +18,31 @@ import type { OpenChannelOptions } from './inbox.js';
 export async function join(
   context: Context,
   ticket: Ticket,
-  { replyBytes, replyType, device, signal }: OpenChannelOptions,
+  { replyBytes, replyType, label, device, signal }: OpenChannelOptions,
 ): Promise<InboxState> {
   const state = context.resource;
   const opening = openChannelKey(state, ticket, { device, signal });
-  const [pool, socket] = await adoptOpened(state, opening, signal, ({ mapping, tenancy }) => {
-    const socket = tenancy.handOver();
-    return [new Memory(context, mapping), socket] as const;
-  });
+  const [pool, socket] = await adoptOpened(
+    state,
+    'channel',
+    opening,
+    signal,
+    ({ mapping, tenancy }) => {
+      const socket = tenancy.handOver();
+      return [new Memory(context, mapping), socket] as const;
+    },
+  );
   let replyPool: Memory | undefined;
   try {
     if (replyBytes) {
       const type = replyType ?? pool.type;
       const onDevice = type === pool.type ? (pool.device ?? undefined) : undefined;
-      replyPool = await context.allocateAsync(replyBytes, { type, device: onDevice, signal });
+      replyPool = await context.allocateAsync(replyBytes, {
+        type,
+        device: onDevice,
+        label,
+        signal,
+      });
     }
     state.checkNotReleased();
     signal?.throwIfAborted();

@@ -24,6 +24,7 @@ import {
   type Component,
   type ListenOptions,
 } from '@memlane/transport/internal';
+import { TransferMeter } from '../diagnostics/transfer-meter.js';
 import { allocatingDomain } from '../memory/sources.js';
 import { ResourceSet } from './resource-set.js';
 
@@ -43,6 +44,7 @@ export class ContextState extends Resource {
   readonly keys: KeyService;
   readonly names: NameTable;
   readonly resources = new ResourceSet();
+  readonly meter = new TransferMeter();
   /** The caller's own domains that `transports` selects. */
   readonly #own: readonly MemoryDomain[];
   /** A built-in domain is left out if one of the caller's has its name. */

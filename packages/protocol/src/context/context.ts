@@ -19,7 +19,7 @@ import {
   type Module,
 } from '../kernels/module.js';
 import { Stream } from '../kernels/stream.js';
-import { open, type OpenOptions } from '../keys/opening.js';
+import { adoptOpened, open, type OpenOptions } from '../keys/opening.js';
 import type { Blocks } from '../memory/blocks.js';
 import { Memory } from '../memory/memory.js';
 import {
@@ -111,9 +111,18 @@ export class Context extends ResourceHandle {
    * Opens a 64-byte `cudaIpcMemHandle_t`. Its owner must keep the memory until this is released.
    */
   async openCudaIpcHandle(handle: Uint8Array, options?: RawHandleOptions): Promise<Memory> {
-    const mapping = await this.live().requireCudaHandles().open(handle, options);
-    mapping.releaseOnError(() => this.live());
-    return new Memory(this, mapping);
+    const state = this.live();
+    const opening = state
+      .requireCudaHandles()
+      .open(handle, options)
+      .then((mapping) => ({ mapping }));
+    return adoptOpened(
+      state,
+      'CUDA IPC handle',
+      opening,
+      undefined,
+      ({ mapping }) => new Memory(this, mapping),
+    );
   }
 
   /** Copies between any two kinds of memory. The lengths must be equal. */
@@ -204,7 +213,7 @@ export class Context extends ResourceHandle {
     return allocatorOf(this.live(), device ? undefined : 'host', device).freeBytes(device);
   }
 
-  /** Counts what is alive now. It also works after `release()`. */
+  /** Counts what is alive now, and the transfers so far. It also works after `release()`. */
   stats(): Stats {
     return takeStats(this.resource);
   }

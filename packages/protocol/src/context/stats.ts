@@ -1,5 +1,6 @@
 import { Mapping, PackedList } from '@memlane/transport';
 import { StridedList } from '@memlane/transport/internal';
+import type { RouteStats } from '../diagnostics/transfer-meter.js';
 import type { ContextState } from './context-state.js';
 
 /** What is alive now. Memory that was released still counts while a list or a transfer holds it. */
@@ -16,13 +17,17 @@ export interface Stats {
   /** Opens of its keys that have not been released, and the bytes that they map. */
   readonly importers: number;
   readonly importerBytes: number;
+  /** Its keys that can still be opened. */
+  readonly keys: number;
+  /** Its transfers so far, by the name of their route. */
+  readonly routes: Readonly<Record<string, RouteStats>>;
 }
 
 const sum = (numbers: readonly number[]): number => numbers.reduce((total, n) => total + n, 0);
 const bytesOf = (things: readonly { byteLength: number }[]): number =>
   sum(things.map(({ byteLength }) => byteLength));
 
-export function takeStats({ resources, keys }: ContextState): Stats {
+export function takeStats({ resources, keys, meter }: ContextState): Stats {
   const memory = resources.alive(Mapping);
   const own = memory.filter(({ origin }) => origin !== 'opened');
   const opened = memory.filter(({ origin }) => origin === 'opened');
@@ -38,5 +43,7 @@ export function takeStats({ resources, keys }: ContextState): Stats {
     memListBytes: bytesOf(lists),
     importers: sum(importers),
     importerBytes: sum(offers.map(({ byteLength }, i) => importers[i] * byteLength)),
+    keys: offers.filter(({ isWithdrawn }) => !isWithdrawn).length,
+    routes: meter.snapshot(),
   };
 }

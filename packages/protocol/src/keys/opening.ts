@@ -3,6 +3,7 @@ import { checkBoolean, checkOptions, systemTopology, type SysDevice } from '@mem
 import type { Mapping, Opened } from '@memlane/transport';
 import { checkNotAborted, openKey, releaseAll } from '@memlane/transport/internal';
 import type { ContextState } from '../context/context-state.js';
+import { common, openEvents, type OpenEvent } from '../diagnostics/events.js';
 import { parseKey } from './key-text.js';
 
 export interface OpenOptions {
@@ -27,7 +28,7 @@ export async function open<T>(
 ): Promise<T> {
   const ticket = parseKey(key);
   checkOpenOptions('open', options);
-  return adoptOpened(state, openKey(state, ticket, options), options.signal, adopt);
+  return adoptOpened(state, 'memory', openKey(state, ticket, options), options.signal, adopt);
 }
 
 export function checkOpenOptions(call: string, options: OpenOptions): void {
@@ -38,20 +39,40 @@ export function checkOpenOptions(call: string, options: OpenOptions): void {
   checkNotAborted(signal);
 }
 
-/** Releases what was opened, unless `adopt` takes it. */
-export async function adoptOpened<O extends Opened & { readonly members?: readonly Mapping[] }, T>(
+function describeOpen(
+  kind: OpenEvent['kind'],
+  mappings: readonly Mapping[],
+): Omit<OpenEvent, 'duration'> {
+  return {
+    kind,
+    type: common(mappings.map(({ type }) => type)),
+    byteLength: mappings.reduce((sum, { byteLength }) => sum + byteLength, 0),
+    route: common(mappings.map(({ domain }) => domain.name)),
+  };
+}
+
+/** Releases what was opened, unless `adopt` takes it, and publishes the outcome. */
+export async function adoptOpened<
+  O extends { readonly mapping: Mapping; readonly members?: readonly Mapping[] },
+  T,
+>(
   state: ContextState,
+  kind: OpenEvent['kind'],
   opening: Promise<O>,
   signal: AbortSignal | undefined,
   adopt: (opened: O) => T,
 ): Promise<T> {
+  const span = openEvents.start();
   let opened: O | undefined;
   try {
     opened = await opening;
     signal?.throwIfAborted();
     state.checkNotReleased();
-    return adopt(opened);
+    const adopted = adopt(opened);
+    span?.end(describeOpen(kind, opened.members?.length ? opened.members : [opened.mapping]));
+    return adopted;
   } catch (error) {
+    span?.fail({ kind }, error);
     if (opened) await releaseAll([...(opened.members ?? []), opened.mapping]);
     state.checkNotReleased();
     throw error;

@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { checkSize, type MemoryType, type SysDevice } from '@memlane/topology';
 import type { Access, Extent, Mapping, Opened, RawHandle } from '@memlane/transport';
+import type { Importer } from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
 import { parseKey } from '../keys/key-text.js';
@@ -95,6 +96,15 @@ export class Memory extends ResourceHandle {
    */
   get ownerGone(): AbortSignal {
     return this.#owner.signal;
+  }
+
+  /**
+   * Who has opened it through this context's keys and still holds it, with one entry for each open.
+   * It also works after `release()`.
+   */
+  get importers(): Importer[] {
+    const { offers } = this.#context.resource.keys;
+    return offers.flatMap((offer) => offer.importersOf(this.resource));
   }
 
   /** @internal */

@@ -23,17 +23,21 @@ import {
 import {
   checkAllocateArguments,
   checkInside,
+  checkLabel,
   queueMicrotask,
   requireOps,
   unlessAborted,
 } from '@memlane/transport/internal';
 import type { ContextState } from '../context/context-state.js';
+import { allocateEvents, type AllocateEvent } from '../diagnostics/events.js';
 
 export interface WrapOptions {
   /**
    * Called when the last holder in any process has released the memory. Free it then, not sooner.
    */
   readonly onRelease?: (() => void) | undefined;
+  /** Names the memory in `memlane ps`, which lists it once it has been shared. */
+  readonly label?: string | undefined;
 }
 
 export function allocate(
@@ -42,8 +46,17 @@ export function allocate(
   options: AllocateOptions = {},
 ): Mapping {
   checkAllocateArguments('allocate', byteLength, options);
-  const { allocator, resolved } = chooseAllocator(state, options);
-  return allocator.allocate(byteLength, resolved);
+  const span = allocateEvents.start();
+  const choice = chooseAllocator(state, options);
+  let mapping: Mapping;
+  try {
+    mapping = choice.allocator.allocate(byteLength, choice.resolved);
+  } catch (error) {
+    span?.fail(describe(choice, byteLength), error);
+    throw error;
+  }
+  span?.end(describe(choice, byteLength, mapping));
+  return mapping;
 }
 
 /** Calls `adopt` in the same tick as the last check that the context has not been released. */
@@ -54,10 +67,12 @@ export async function allocateAsync<T>(
   adopt: (mapping: Mapping) => T,
 ): Promise<T> {
   checkAllocateArguments('allocateAsync', byteLength, options);
-  const { allocator, resolved } = chooseAllocator(state, options);
-  const { signal } = options;
+  const span = allocateEvents.start();
+  const choice = chooseAllocator(state, options);
+  const { allocator, resolved } = choice;
+  const { signal, ...placement } = options;
   signal?.throwIfAborted();
-  if (!allocator.allocateAsync) return adopt(allocator.allocate(byteLength, resolved));
+  if (!allocator.allocateAsync) return adopt(allocate(state, byteLength, placement));
 
   const allocating = allocator.allocateAsync(byteLength, { ...resolved, signal });
   try {
@@ -65,8 +80,11 @@ export async function allocateAsync<T>(
     const mapping = await unlessAborted(allocating, signal);
     signal?.throwIfAborted();
     state.checkNotReleased();
-    return adopt(mapping);
+    const adopted = adopt(mapping);
+    span?.end(describe(choice, byteLength, mapping));
+    return adopted;
   } catch (error) {
+    span?.fail(describe(choice, byteLength), error);
     allocating.then((mapping) => mapping.release()).catch(() => undefined);
     state.checkNotReleased();
     throw error;
@@ -79,21 +97,45 @@ export function checkPlacement(state: ContextState, options: AllocateOptions): v
   chooseAllocator(state, options);
 }
 
+interface Choice {
+  readonly domain: MemoryDomain;
+  readonly allocator: Allocator;
+  readonly resolved: AllocateOptions & { readonly type: MemoryType };
+}
+
+function describe(
+  { domain, resolved }: Choice,
+  byteLength: number,
+  mapping?: Mapping,
+): Omit<AllocateEvent, 'duration'> {
+  const { label = null, type } = resolved;
+  const device = (mapping ?? resolved).device ?? null;
+  return { label, type, device, byteLength, route: domain.name };
+}
+
 function chooseAllocator(
   state: ContextState,
-  { type, device, method }: AllocateOptions,
-): { allocator: Allocator; resolved: AllocateOptions } {
+  { type, device, method, label }: AllocateOptions,
+): Choice {
   const offered = state.openedDomains.flatMap(({ capabilities }) => capabilities.allocates);
   if (type !== undefined) checkChoice('type', type, [...new Set([...memoryTypes, ...offered])]);
   if (device !== undefined) systemTopology().checkDevice('device', device);
 
-  const allocator = allocatorOf(state, type, device ?? null);
+  const domain = allocatingDomain(state, type, device ?? null);
+  const allocator = requireOps(domain, 'allocator');
   const chosen = type ?? allocator.types[0];
   // A program that names no type must also run without a GPU, so `method` is then ignored.
   const fallsBackToHost = type === undefined && chosen === 'host';
   return {
+    domain,
     allocator,
-    resolved: { type: chosen, device, method: fallsBackToHost ? undefined : method },
+    // A user's domain may refuse options that it does not know, so `label` is there only if set.
+    resolved: {
+      type: chosen,
+      device,
+      method: fallsBackToHost ? undefined : method,
+      ...(label && { label }),
+    },
   };
 }
 
@@ -143,8 +185,9 @@ export function wrap(
 ): Mapping {
   const found = detect(state, address);
   checkSize('byteLength', byteLength, 1);
-  checkOptions('wrap', options, ['onRelease']);
-  const { onRelease } = options;
+  checkOptions('wrap', options, ['onRelease', 'label']);
+  const { onRelease, label } = options;
+  checkLabel(label);
   if (onRelease !== undefined) checkFunction('onRelease', onRelease);
   checkInside(found.type === 'unknown' ? undefined : found, address, 1);
   if (found.type === 'host' && !found.cpuAccessible) {
@@ -153,7 +196,7 @@ export function wrap(
     throw new MemlaneError('ACCESS_DENIED', message);
   }
 
-  const mapping = allocatorOf(state, found.type, null).register(address, byteLength);
+  const mapping = allocatorOf(state, found.type, null).register(address, byteLength, label);
   // In its own microtask, so that an exception from it is uncaught, not logged as memlane's.
   if (onRelease) mapping.deferLast(() => queueMicrotask(onRelease));
   return mapping;

@@ -32,7 +32,14 @@ export async function loadTensors(
 ): Promise<TensorSet> {
   const state = context.live();
   const text = checkPath(path);
-  checkOptions('loadTensors', options, ['type', 'device', 'method', 'signal', 'onProgress']);
+  checkOptions('loadTensors', options, [
+    'type',
+    'device',
+    'method',
+    'label',
+    'signal',
+    'onProgress',
+  ]);
   const { onProgress, signal, ...where } = options;
   if (onProgress !== undefined) checkFunction('onProgress', onProgress);
   checkPlacement(state, where);
@@ -61,7 +68,10 @@ export async function loadTensors(
     const target = await allocate(Math.max(byteLength, 1), where);
     const needsStaging = !target.isHost && byteLength > 0;
     const staging = needsStaging
-      ? await allocate(stagingBytesFor(state, byteLength), { type: 'host' })
+      ? await allocate(stagingBytesFor(state, byteLength), {
+          type: 'host',
+          label: 'memlane staging',
+        })
       : undefined;
     const loader = new Loader(state, target, staging);
     await whileUsing(mappings, async () => {

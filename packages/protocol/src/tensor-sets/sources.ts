@@ -91,12 +91,18 @@ export async function openTensors(
   }
 
   const opening = openSetKey(state, ticket, options, readManifest);
-  return adoptOpened(state, opening, options.signal, ({ mapping, tenancy, manifest, members }) => {
-    const memories = members.map(
-      (member) => new Memory(context, member, { mapping: member, tenancy }, options.strict),
-    );
-    return setOwning(context, { ...manifest, memories, owner: Owner.of(tenancy) }, mapping);
-  });
+  return adoptOpened(
+    state,
+    'tensor set',
+    opening,
+    options.signal,
+    ({ mapping, tenancy, manifest, members }) => {
+      const memories = members.map(
+        (member) => new Memory(context, member, { mapping: member, tenancy }, options.strict),
+      );
+      return setOwning(context, { ...manifest, memories, owner: Owner.of(tenancy) }, mapping);
+    },
+  );
 }
 
 /** Keeps a set from being garbage-collected while a memory that it would release is reachable. */

@@ -144,7 +144,10 @@ export class TensorSet extends ResourceHandle {
     const known = this.#manifests.get(access);
     if (known) return known;
     const bytes = encodeManifest({ ...this.#contents, access, allocations });
-    const manifest = allocate(this.#context.resource, bytes.length, { type: 'host' });
+    const manifest = allocate(this.#context.resource, bytes.length, {
+      type: 'host',
+      label: 'memlane manifest',
+    });
     this.resource.onRelease(() => manifest.release());
     this.resource.defer(() => manifest.released);
     new Uint8Array(manifest.createArrayBuffer()).set(bytes);

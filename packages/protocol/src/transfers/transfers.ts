@@ -6,10 +6,14 @@ import {
   checkCopy,
   checkNotAborted,
   checkNotify,
+  copyByRoute,
   mappingOf,
   pairsOfCopy,
   routeCopy,
   routeList,
+  routeOfCopy,
+  routeOfList,
+  routeOfStrided,
   routeStrided,
   Stack,
   StridedPairs,
@@ -98,12 +102,15 @@ function startCopy(
   const viewed = ArrayBuffer.isView(from) ? memoryOfBuffer(from.buffer)?.resource : undefined;
   if (from instanceof Stack || to instanceof Stack)
     return copyStrided(state, from, to, lowered, stream, viewed);
-  if (stream === undefined && !viewed) return routeCopy(from, to, lowered, state.hostDomain);
 
-  checkCopy(from, to);
-  return startAfter(state, stream, lowered, [viewed, mappingOf(from), mappingOf(to)], () =>
-    routeCopy(from, to, lowered, state.hostDomain),
-  );
+  const route = routeOfCopy(from, to, state.hostDomain);
+  return state.meter.measure('copy', route, from, to, from.byteLength, () => {
+    if (stream === undefined && !viewed) return copyByRoute(route, from, to, lowered);
+    checkCopy(from, to);
+    return startAfter(state, stream, lowered, [viewed, mappingOf(from), mappingOf(to)], () =>
+      copyByRoute(route, from, to, lowered),
+    );
+  });
 }
 
 /** @param viewed The read-only memory of which `source` is a copy-on-write view, if it is one. */
@@ -118,10 +125,12 @@ async function copyStrided(
   // A driver may pin any host memory that it is given, which would cut such a view off its owner.
   const snapshot = viewed && withErrorMapping(() => Buffer.allocUnsafeSlow(source.byteLength));
   using pairs = pairsOfCopy(snapshot ?? source, target, state.hostDomain);
-  await startAfter(state, stream, options, [viewed, ...pairs.mappings], async () => {
-    if (snapshot) await routeCopy(source as Side, snapshot, {}, state.hostDomain);
-    await routeStrided(pairs, options);
-  });
+  await state.meter.measure('copy', routeOfStrided(pairs), source, target, pairs.byteLength, () =>
+    startAfter(state, stream, options, [viewed, ...pairs.mappings], async () => {
+      if (snapshot) await routeCopy(source as Side, snapshot, {}, state.hostDomain);
+      await routeStrided(pairs, options);
+    }),
+  );
 }
 
 /** Starts a transfer after the stream's work, if there is a stream, and holds `memory` until it ends. */
@@ -168,17 +177,15 @@ export async function moveList(
       ? new Pairs(source, target)
       : new StridedPairs(source, target);
   try {
+    const { source: from, target: to, byteLength } = pairs;
+    const route = pairs instanceof Pairs ? routeOfList(pairs) : routeOfStrided(pairs);
     const start = (): Promise<void> =>
-      pairs instanceof Pairs ? routeList(pairs, lowered) : routeStrided(pairs, lowered);
-    if (stream === undefined) await start();
-    else
-      await startAfter(
-        state,
-        stream,
-        lowered,
-        [...pairs.source.mappings, ...pairs.target.mappings],
-        start,
-      );
+      pairs instanceof Pairs ? routeList(pairs, lowered, route) : routeStrided(pairs, lowered);
+    await state.meter.measure(call, route, from, to, byteLength, () =>
+      stream === undefined
+        ? start()
+        : startAfter(state, stream, lowered, [...from.mappings, ...to.mappings], start),
+    );
   } finally {
     pairs.release();
   }

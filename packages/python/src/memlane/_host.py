@@ -14,6 +14,7 @@ from ._errors import MemlaneError
 from ._keys.lease import Lease
 from ._keys.messages import TENSOR_VERSION, Access, Grant, malformed_grant, size_field
 from ._mapping import Mapping
+from ._memfd_name import create_memfd_name
 from ._system import atomics, libc, memfd
 from ._system.cleanup import Cleanup
 from ._system.copy_on_write import CopyOnWrite
@@ -87,8 +88,9 @@ class HostMapping(Mapping):
         return self.shared_address + offset, self.load(offset)
 
 
-def allocate_host(cleanup: Cleanup, nbytes: int) -> HostMapping:
-    return HostMapping(cleanup, memfd.create(cleanup, nbytes), nbytes, "read-write", None)
+def allocate_host(cleanup: Cleanup, nbytes: int, label: str | None) -> HostMapping:
+    fd = memfd.create(cleanup, nbytes, create_memfd_name(nbytes, label))
+    return HostMapping(cleanup, fd, nbytes, "read-write", None)
 
 
 def export_host(tensor: TensorInfo, access: Access) -> tuple[Grant, list[Fd]]:

@@ -25,6 +25,7 @@ from ._keys.messages import Access, Grant, owner_gone_error
 from ._keys.service import Importer, Offer
 from ._keys.ticket import Ticket
 from ._mapping import Mapping, MappingRef, MemoryType
+from ._memfd_name import check_label, create_memfd_name
 from ._share import Share, check_share_options
 from ._system import fork, poller
 from ._system.aio import run_async
@@ -165,30 +166,43 @@ class Memory(View):
         await self.release_async()
 
 
-def allocate(nbytes: int, *, type: MemoryType | None = None, device: int | None = None) -> Memory:
-    """Allocates zeroed memory. With no `type`, it is on a GPU if there is one."""
+def allocate(
+    nbytes: int,
+    *,
+    type: MemoryType | None = None,
+    device: int | None = None,
+    label: str | None = None,
+) -> Memory:
+    """Allocates zeroed memory. With no `type`, it is on a GPU if there is one.
+
+    `label` names it in `memlane ps`.
+    """
     nbytes = check_integer("nbytes", nbytes, minimum=1)
     check_choice("type", type, ("host", "cuda", None))
+    check_label(label)
     exports.sweep_cheaply()
     try:
-        return _allocate(nbytes, type, device)
+        return _allocate(nbytes, type, device, label)
     except MemlaneError as error:
         if error.code not in ("NO_MEMORY", "LIMIT"):
             raise
     # Dropped tensors may still be holding what is needed.
     exports.sweep()
     unmapping.finish_all()
-    return _allocate(nbytes, type, device)
+    return _allocate(nbytes, type, device, label)
 
 
-def _allocate(nbytes: int, type: MemoryType | None, device: int | None) -> Memory:
+def _allocate(
+    nbytes: int, type: MemoryType | None, device: int | None, label: str | None
+) -> Memory:
     with translate_os_errors(), Cleanup() as cleanup:
         if type == "host" or (type is None and device is None and not devices.has_gpu()):
             _check_no_device(device)
-            return Memory(allocate_host(cleanup, nbytes))
+            return Memory(allocate_host(cleanup, nbytes, label))
         ordinal = devices.default_device() if device is None else devices.check_device(device)
         allocator = allocate_cuda if devices.can_share_vmm(ordinal) else allocate_legacy
-        return Memory(allocator(cleanup, gpu_of(ordinal), nbytes))
+        name = create_memfd_name(nbytes, label, devices.bus_id(ordinal))
+        return Memory(allocator(cleanup, gpu_of(ordinal), nbytes, name))
 
 
 def open(
@@ -244,21 +258,27 @@ def share(
     any_user: bool = False,
     on_open: Callable[[Importer], object] | None = None,
     on_close: Callable[[Importer], object] | None = None,
+    label: str | None = None,
 ) -> Share:
     """Makes a key for a GPU tensor, a host tensor in memlane's memory, a `View` or a `Memory`.
 
     It first waits for the tensor's queued work. The tensor is kept alive until the key is released
     or revoked and all its importers have released it.
+
+    `label` names another library's memory in `memlane ps`. memlane's own keeps the label it has.
     """
+    check_label(label)
     if isinstance(tensor, Memory):
         return tensor.share(access=access, any_user=any_user, on_open=on_open, on_close=on_close)
     check_share_options(access, any_user, on_open, on_close)
     info = describe_tensor(tensor)
     check_shareable(info, access)
     if not info.layout.nbytes:
-        info = dataclasses.replace(describe_spare(info.device), layout=info.layout)
+        info = dataclasses.replace(describe_spare(info.device, label), layout=info.layout)
     with translate_os_errors():
-        grant, fds = (export_host if info.device is None else export_tensor)(info, access)
+        grant, fds = (
+            export_host(info, access) if info.device is None else export_tensor(info, access, label)
+        )
         grant = with_description(grant, info.layout)
         offer = Offer(grant, fds, info, any_user, on_open, on_close, may_be_reused=True)
         return Share(offer)._publish()
@@ -271,9 +291,10 @@ def check_shareable(tensor: TensorInfo, access: Access) -> None:
         raise MemlaneError("ACCESS_DENIED", 'This tensor is read-only; share it with access="read"')
 
 
-def describe_spare(device: int | None) -> TensorInfo:
+def describe_spare(device: int | None, label: str | None) -> TensorInfo:
     """An empty tensor may have no memory, and an importer needs some to map."""
-    return describe_tensor(allocate(1, type="host" if device is None else "cuda", device=device))
+    kind: MemoryType = "host" if device is None else "cuda"
+    return describe_tensor(allocate(1, type=kind, device=device, label=label))
 
 
 def import_mapping(

@@ -20,6 +20,7 @@ import torch  # type: ignore[import-not-found]
 from ._checks import check_choice
 from ._cuda.devices import check_device
 from ._errors import MemlaneError
+from ._memfd_name import check_label
 from ._memory import Memory, allocate
 from ._sets.opening import TensorSet, open_tensors
 from ._system.libc import libc
@@ -37,8 +38,9 @@ _DO_NOTHING = ctypes.cast(libc.getpid, c_void_p).value
 class _Pool:
     """A `torch.cuda.MemPool` whose segments are memlane's. One `with` block uses it at a time."""
 
-    def __init__(self, device: int, isolated: bool) -> None:
+    def __init__(self, device: int, isolated: bool, label: str | None) -> None:
         self._device = device
+        self._label = label
         self._segments: dict[Memory, int] = {}
         self.failure: BaseException | None = None
         server = self._serve()
@@ -74,31 +76,35 @@ class _Pool:
                 self.failure = error.with_traceback(None)
 
     def _allocate(self, nbytes: int) -> int:
-        memory = allocate(nbytes, type="cuda", device=self._device)
+        memory = allocate(nbytes, type="cuda", device=self._device, label=self._label)
         self._segments[memory] = memory.address
         return memory.address
 
 
-# The pools that no `with` block is using, by device and by `isolated`.
-_idle: defaultdict[tuple[int, bool], list[_Pool]] = defaultdict(list)
+# The pools that no `with` block is using, by device, `isolated` and label.
+_idle: defaultdict[tuple[int, bool, str | None], list[_Pool]] = defaultdict(list)
 # The segments of retired pools, with their addresses.
 _retired: dict[Memory, int] = {}
 
 
 @contextmanager
-def pool(device: int | None = None, *, isolated: bool = False) -> Iterator[None]:
+def pool(
+    device: int | None = None, *, isolated: bool = False, label: str | None = None
+) -> Iterator[None]:
     """Puts the tensors that this thread makes on GPU `device` in memlane's memory.
 
     `device` defaults to PyTorch's current GPU. With `isolated`, no two tensors share a segment.
+    `label` names the segments in `memlane ps`. Blocks with different labels share no segment.
     """
     check_choice("isolated", isolated, (False, True))
+    check_label(label)
     _prepare_pytorch()
     ordinal = check_device(torch.cuda.current_device() if device is None else device)
     if torch.cuda.is_current_stream_capturing():
         message = "A CUDA graph allocates from its own pool; make the tensors before the capture"
         raise MemlaneError("UNSUPPORTED", message)
-    idle = _idle[ordinal, isolated]
-    used = next(_take_each(idle), None) or _Pool(ordinal, isolated)
+    idle = _idle[ordinal, isolated, label]
+    used = next(_take_each(idle), None) or _Pool(ordinal, isolated, label)
     try:
         with torch.cuda.use_mem_pool(used.mem_pool, ordinal):
             yield

@@ -97,3 +97,11 @@ const resolved = Promise.resolve();
 export function queueMicrotask(callback: () => void): void {
   callWhen(resolved, callback);
 }
+
+const { hrtime } = process;
+
+/** Whole milliseconds of `CLOCK_MONOTONIC`, which all processes share. A test runner may fake it. */
+export function monotonicMilliseconds(): number {
+  const [seconds, nanoseconds] = hrtime();
+  return seconds * 1000 + Math.floor(nanoseconds / 1e6);
+}

@@ -13,6 +13,7 @@ import { releaseOnRejection, whileUsing } from '../base/resource.js';
 import type { AllocateAsyncOptions, AllocateOptions, AllocationMethod } from './contract.js';
 import { checkCounter, type Extent } from './extent.js';
 import type { Mapping } from './mapping.js';
+import { checkLabel } from './memfd-name.js';
 import type { MemoryDomain } from './memory-domain.js';
 import { unsupported, type Allocator, type Counters, type Sharing } from './ops.js';
 
@@ -27,8 +28,8 @@ export interface CountersDeclaration extends Counters {
 const allocationMethods: readonly AllocationMethod[] = ['vmm', 'legacy', 'fabric'];
 
 const allocateOptions = {
-  allocate: ['type', 'device', 'method'],
-  allocateAsync: ['type', 'device', 'method', 'signal'],
+  allocate: ['type', 'device', 'method', 'label'],
+  allocateAsync: ['type', 'device', 'method', 'label', 'signal'],
 } as const;
 
 /**
@@ -44,11 +45,13 @@ export function checkAllocateArguments(
   checkOptions(call, options, allocateOptions[call]);
   if (options.method !== undefined) checkChoice('method', options.method, allocationMethods);
   if (options.signal !== undefined) checkSignal('signal', options.signal);
+  checkLabel(options.label);
 }
 
 export function checkedAllocator(domain: MemoryDomain, own: AllocatorDeclaration): Allocator {
-  function withType({ type, device, method }: AllocateOptions): AllocateOptions {
-    return { type: checkChoice('type', type ?? own.types[0], own.types), device, method };
+  function withType({ type, device, method, label }: AllocateOptions): AllocateOptions {
+    const checked = checkChoice('type', type ?? own.types[0], own.types);
+    return { type: checked, device, method, ...(label && { label }) };
   }
 
   return {
@@ -86,10 +89,15 @@ export function checkedAllocator(domain: MemoryDomain, own: AllocatorDeclaration
       return { type, device, allocator, base, byteLength, cpuAccessible };
     },
 
-    register(address, byteLength) {
+    register(address, byteLength, label) {
       if (!own.register) throw unsupported(domain, "use another library's memory");
       domain.checkNotReleased();
-      return own.register(checkUint64('address', address), checkSize('byteLength', byteLength, 1));
+      checkLabel(label);
+      return own.register(
+        checkUint64('address', address),
+        checkSize('byteLength', byteLength, 1),
+        label,
+      );
     },
 
     freeBytes(device) {

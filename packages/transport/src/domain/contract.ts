@@ -26,6 +26,8 @@ export interface AllocateOptions {
   readonly device?: SysDevice | undefined;
   /** How `'cuda'` memory is allocated and shared. The default is `'vmm'`, else `'legacy'`. */
   readonly method?: AllocationMethod | undefined;
+  /** Names the memory in `memlane ps`. It has at most 128 bytes of UTF-8. */
+  readonly label?: string | undefined;
 }
 
 export interface AllocateAsyncOptions extends AllocateOptions {

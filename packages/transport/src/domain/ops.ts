@@ -53,7 +53,7 @@ export interface Allocator {
   /** Returns `undefined` if the address is not in this domain's kind of memory. */
   detect(address: bigint): PointerInfo | undefined;
   /** Returns a mapping of another library's memory, which it never frees. */
-  register(address: bigint, byteLength: number): Mapping;
+  register(address: bigint, byteLength: number, label?: string): Mapping;
   /** How much more could be allocated on a device, or on the host if `device` is `null`. */
   freeBytes(device: SysDevice | null): number;
 }

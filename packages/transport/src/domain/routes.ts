@@ -23,22 +23,38 @@ export function domainFor(mappings: readonly Mapping[]): MemoryDomain | undefine
   return found;
 }
 
-/**
- * Copies through a domain that reaches both sides, or else through host memory.
- *
- * @param hostDomain Returns the domain for a copy between two views.
- */
+/** The domain that carries a whole transfer, or `undefined` if none reaches all of its memory. */
+export type Route = MemoryDomain | undefined;
+
+/** @param hostDomain Returns the domain for a copy between two views. */
+export function routeOfCopy(source: Side, target: Side, hostDomain: () => MemoryDomain): Route {
+  if (isView(source)) return isView(target) ? hostDomain() : target.mapping.domain;
+  return isView(target) ? source.mapping.domain : domainFor([source.mapping, target.mapping]);
+}
+
+/** Copies through the route's domain, or else through host memory. */
+export function copyByRoute(
+  route: Route,
+  source: Side,
+  target: Side,
+  options: TransferOptions,
+): Promise<void> {
+  if (route) return route.copy(source, target, options);
+  checkCopy(source, target);
+  // Every domain reaches a view, so neither side is one.
+  const [from, to] = [source as Extent, target as Extent];
+  return acrossDomains([from.mapping, to.mapping], options, () =>
+    copyThroughHost(from, to, options),
+  );
+}
+
 export function routeCopy(
   source: Side,
   target: Side,
   options: TransferOptions,
   hostDomain: () => MemoryDomain,
 ): Promise<void> {
-  if (isView(source)) {
-    return (isView(target) ? hostDomain() : target.mapping.domain).copy(source, target, options);
-  }
-  if (isView(target)) return source.mapping.domain.copy(source, target, options);
-  return routeExtents(source, target, options);
+  return copyByRoute(routeOfCopy(source, target, hostDomain), source, target, options);
 }
 
 export function routeExtents(
@@ -46,17 +62,19 @@ export function routeExtents(
   target: Extent,
   options: TransferOptions = {},
 ): Promise<void> {
-  const mappings = [source.mapping, target.mapping];
-  const domain = domainFor(mappings);
-  if (domain) return domain.copy(source, target, options);
-  checkCopy(source, target);
-  return acrossDomains(mappings, options, () => copyThroughHost(source, target, options));
+  return copyByRoute(domainFor([source.mapping, target.mapping]), source, target, options);
 }
 
+export const routeOfList = ({ source, target }: Pairs): Route =>
+  domainFor([...source.mappings, ...target.mappings]);
+
 /** Copies through a domain that reaches both lists, or else routes each pair by itself. */
-export function routeList(pairs: Pairs, options: TransferOptions): Promise<void> {
-  const domain = domainFor([...pairs.source.mappings, ...pairs.target.mappings]);
-  if (domain) return domain.copyList(pairs, options);
+export function routeList(
+  pairs: Pairs,
+  options: TransferOptions,
+  route = routeOfList(pairs),
+): Promise<void> {
+  if (route) return route.copyList(pairs, options);
   return acrossDomains([], options, () => routeEachPair(pairs, options));
 }
 

@@ -19,11 +19,12 @@ export class Doorbell<Page extends Addressed = Addressed> extends Resource {
 
   /**
    * @param map Maps the page, which starts with the counter.
-   * @param ownersFd The page that came with a key. Without it, a new page is created.
+   * @param source The page that came with a key, or the name of a new page's `memfd`.
    */
-  constructor(map: (fd: Fd) => Page, ownersFd?: Fd) {
+  constructor(map: (fd: Fd) => Page, source?: Fd | string) {
     super('doorbell');
-    this.fd = ownersFd ?? this.own(addon.createSharedMemory(pageBytes));
+    this.fd =
+      typeof source === 'object' ? source : this.own(addon.createSharedMemory(pageBytes, source));
     this.page = this.releaseOnError(() => this.own(map(this.fd)));
     this.address = Number(this.page.address);
   }

@@ -144,6 +144,7 @@ export class KeyService extends Resource {
     const offer = new Offer(mapping, ticket, needsOwner, options, {
       count: () => addon.countImporters(server, id),
       countRemote: () => addon.countRemoteImporters(server, id),
+      list: () => addon.listImporters(server, id),
       withdraw: () => addon.withdrawKey(server, id),
       announceOwnerGone: () => addon.announceOwnerGone(server, id),
       keepAlive: (keep) => addon.keepAlive(server, (this.#awaited += keep ? 1 : -1) > 0),

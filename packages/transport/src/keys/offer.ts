@@ -43,10 +43,14 @@ export interface Member {
 interface Entry {
   count(): number;
   countRemote(): number;
+  list(): Required<Importer>[];
   withdraw(): void;
   announceOwnerGone(): void;
   keepAlive(keep: boolean): void;
 }
+
+const toImporter = ({ pid, uid, address }: Required<Importer>): Importer =>
+  address ? { pid: 0, uid: -1, address } : { pid, uid };
 
 /** The owner's side of one key. It is abandoned when the mapping's creator releases the mapping. */
 export class Offer {
@@ -93,6 +97,17 @@ export class Offer {
     return this.#isDrained ? 0 : this.#entry.count();
   }
 
+  get isWithdrawn(): boolean {
+    return this.#isWithdrawn;
+  }
+
+  /** Its importers, if it grants that mapping, alone or in a tensor set. */
+  importersOf(mapping: Mapping): Importer[] {
+    const { members = [this] } = this.#options;
+    if (this.#isDrained || !members.some((member) => member.mapping === mapping)) return [];
+    return this.#entry.list().map(toImporter);
+  }
+
   /** Stops it from being opened again. Existing importers keep their mappings. */
   withdraw(): void {
     if (this.#isDrained) return;
@@ -131,10 +146,9 @@ export class Offer {
     } else if (event.connection) {
       this.#options.onConnect?.(ChannelSocket.accepted(event.connection));
     } else {
-      const { pid, uid, address } = event;
       if (this.#isWithdrawn) this.#dropMappingIfUnneeded();
       const callback = event.event === 'open' ? this.#options.onOpen : this.#options.onClose;
-      callback?.(address ? { pid: 0, uid: -1, address } : { pid, uid });
+      callback?.(toImporter(event));
     }
   }
 

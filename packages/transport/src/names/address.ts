@@ -1,6 +1,7 @@
 // Where a name is published. `docs/wire-format.md` has the layout.
 import { createHash } from 'node:crypto';
 import { checkString, MemlaneError } from '@memlane/topology';
+import { checkPublicText } from '../base/user-text.js';
 
 const maxNameBytes = 1024;
 
@@ -20,12 +21,8 @@ export function checkName(name: unknown): string {
     const message = `A name has at most ${maxNameBytes} bytes of UTF-8, not ${byteLength}; choose a shorter one`;
     throw new MemlaneError('LIMIT', message);
   }
-  let problem: string | undefined;
-  if (text === '') problem = 'is empty; choose some text';
-  else if (/\p{Surrogate}/u.test(text)) problem = 'has half of a surrogate pair; use valid Unicode';
-  // Messages show names, and must never show a key.
-  else if (/ml[a-z]?\d+_[\w-]{60}/.test(text)) problem = 'is a key; pass the name first';
-  if (problem) throw new MemlaneError('INVALID_PARAM', `This name ${problem}`);
+  if (text === '') throw new MemlaneError('INVALID_PARAM', 'This name is empty; choose some text');
+  checkPublicText('name', text);
   return text;
 }
 

@@ -5,6 +5,7 @@ import { checkInside } from '../domain/addresses.js';
 import { checkDefaultMethod } from '../domain/checked-ops.js';
 import type { AllocateOptions, PointerInfo } from '../domain/contract.js';
 import { Mapping } from '../domain/mapping.js';
+import { createMemfdName } from '../domain/memfd-name.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
 import type { Allocator } from '../domain/ops.js';
 import {
@@ -27,12 +28,13 @@ export const hostAllocator = (domain: MemoryDomain): Allocator => ({
 
   allocate(byteLength, options = {}) {
     checkAllocation(byteLength, options);
-    return mapAllocation(domain, addon.createSharedMemory(byteLength), byteLength);
+    const fd = addon.createSharedMemory(byteLength, nameOf(byteLength, options));
+    return mapAllocation(domain, fd, byteLength);
   },
 
   async allocateAsync(byteLength, options = {}) {
     checkAllocation(byteLength, options);
-    const fd = addon.reserveSharedMemory(byteLength);
+    const fd = addon.reserveSharedMemory(byteLength, nameOf(byteLength, options));
     let left = byteLength;
     trackPendingBytes(left);
     try {
@@ -60,6 +62,9 @@ export const hostAllocator = (domain: MemoryDomain): Allocator => ({
     return new Mapping(domain, { ...location, byteLength, access, origin: 'registered' });
   },
 });
+
+const nameOf = (byteLength: number, { label }: AllocateOptions): string =>
+  createMemfdName({ type: 'host', device: null, byteLength }, label);
 
 function checkAllocation(byteLength: number, options: AllocateOptions): void {
   checkNoDevice(options.device);

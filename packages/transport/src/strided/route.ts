@@ -8,7 +8,7 @@ import { checkNotify, notifyAfter } from '../domain/notify.js';
 import type { DomainOps } from '../domain/ops.js';
 import { PackedList, type Run } from '../domain/packed-list.js';
 import { Pairs } from '../domain/pairs.js';
-import { domainFor, routeList } from '../domain/routes.js';
+import { domainFor, routeList, type Route } from '../domain/routes.js';
 import { RowReader, type Cursor } from './rows.js';
 import { SliceReader } from './slices.js';
 import type { Block } from './strided-list.js';
@@ -16,25 +16,37 @@ import type { StridedPairs } from './strided-pairs.js';
 
 type Copy = NonNullable<DomainOps['copyStrided']>;
 
+interface Plan {
+  readonly route: Route;
+  readonly copy: Copy;
+}
+
 /** A model's layers are many mappings, and to route them anew would take longer than the copy. */
-const routes = new WeakMap<readonly Mapping[], Copy>();
+const plans = new WeakMap<readonly Mapping[], Plan>();
 
 const copyWithoutStrides: Copy = (pairs, options) =>
   notifyAfter(copyAsPieces(SliceReader.ofPairs(pairs), options), options);
 
+function planOf({ mappings }: StridedPairs): Plan {
+  let plan = plans.get(mappings);
+  if (!plan) {
+    const route = domainFor(mappings);
+    plan = { route, copy: (route && opsOf(route).copyStrided) ?? copyWithoutStrides };
+    plans.set(mappings, plan);
+  }
+  return plan;
+}
+
+export const routeOfStrided = (pairs: StridedPairs): Route => planOf(pairs).route;
+
 /** Copies through a domain that follows strides, or else as plain pieces. The caller holds `pairs`. */
 export async function routeStrided(pairs: StridedPairs, options: TransferOptions): Promise<void> {
-  const { mappings, byteLength } = pairs;
-  let copy = routes.get(mappings);
-  if (!copy) {
-    const domain = domainFor(mappings);
-    routes.set(mappings, (copy = (domain && opsOf(domain).copyStrided) ?? copyWithoutStrides));
-  }
+  const { copy } = planOf(pairs);
   const counter = checkNotify(options);
   counter?.beginUse();
   try {
     if (options.signal) await allowAbort(options.signal);
-    await (byteLength > 0 ? copy(pairs, options) : notifyAfter(undefined, options));
+    await (pairs.byteLength > 0 ? copy(pairs, options) : notifyAfter(undefined, options));
   } finally {
     counter?.endUse();
   }

@@ -161,13 +161,14 @@ def create_channel(
     type: MemoryType | None = None,
     device: int | None = None,
     delivery: Delivery = "one",
+    label: str | None = None,
 ) -> Channel:
-    """Creates a channel, with a pool of `nbytes` that is placed as by `allocate`.
+    """Creates a channel, with a pool of `nbytes` that is placed and labelled as by `allocate`.
 
     With "one", each message goes to one free receiver, and with "all" to every one.
     """
     check_choice("delivery", delivery, ("one", "all"))
     atomics.require()
-    pool = allocate(nbytes, type=type, device=device)
+    pool = allocate(nbytes, type=type, device=device, label=label)
     with translate_os_errors():
         return Channel(pool, delivery)

@@ -10,6 +10,7 @@ from .._keys.key_text import parse_key
 from .._keys.messages import malformed_grant
 from .._keys.ticket import differs, own_machine
 from .._mapping import MemoryType
+from .._memfd_name import check_label
 from .._memory import allocate, opening
 from .._system import atomics, fork, memfd
 from .._system.aio import run_async
@@ -118,14 +119,16 @@ def open_channel(
     device: int | None = None,
     prefetch: int = 0,
     timeout: float | None = 10,
+    label: str | None = None,
 ) -> Inbox:
     """Joins a channel on this machine as a receiver.
 
     `reply_bytes` is the size of its pool for replies, which by default has the type of the
     channel's pool. With 0, a reply is a header alone. `device` is as for `open`.
     `prefetch` is how many messages may queue for this receiver while it is busy.
+    `label` names the pool for replies in `memlane ps`.
     """
-    return run(_joining(key, reply_bytes, reply_type, device, prefetch, timeout))
+    return run(_joining(key, reply_bytes, reply_type, device, prefetch, timeout, label))
 
 
 async def open_channel_async(
@@ -136,9 +139,10 @@ async def open_channel_async(
     device: int | None = None,
     prefetch: int = 0,
     timeout: float | None = 10,
+    label: str | None = None,
 ) -> Inbox:
     """`open_channel`, for asyncio."""
-    return await run_async(_joining(key, reply_bytes, reply_type, device, prefetch, timeout))
+    return await run_async(_joining(key, reply_bytes, reply_type, device, prefetch, timeout, label))
 
 
 def _joining(
@@ -148,11 +152,13 @@ def _joining(
     device: int | None,
     prefetch: int,
     timeout: float | None,
+    label: str | None,
 ) -> Steps[Inbox]:
     ticket = parse_key(key, "channel")
     reply_bytes = check_integer("reply_bytes", reply_bytes)
     prefetch = min(check_integer("prefetch", prefetch), 2**31 - 1)
     check_choice("reply_type", reply_type, ("host", "cuda", None))
+    check_label(label)
     if differs(ticket.machine, own_machine()):
         raise MemlaneError(
             "UNSUPPORTED",
@@ -167,7 +173,7 @@ def _joining(
             yield LEAVE_LOOP
             kind = reply_type or pool.type
             replies = allocate(
-                reply_bytes, type=kind, device=pool.device if kind == "cuda" else None
+                reply_bytes, type=kind, device=pool.device if kind == "cuda" else None, label=label
             )
             on_failure.enter_context(replies)
         state = InboxState(pool, replies)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._keys.messages import Grant, malformed_grant, size_field, text_field
 
@@ -34,6 +34,8 @@ class Details:
     base: int = 0
     # For "chunks": "fd" or "fabric".
     handle_type: str = ""
+    # The name for a marker, if the doorbell is a whole tensor set's.
+    memfd_name: str = ""
 
     def encode(self) -> dict[str, object]:
         fields: dict[str, object] = {
@@ -48,12 +50,16 @@ class Details:
             fields["handle"] = base64.b64encode(self.handle).decode()
         if self.method == "legacy":
             fields.update(process=self.process, base=f"{self.base:x}")
+        if self.memfd_name:
+            fields["memfdName"] = self.memfd_name
         return fields
 
 
 def decode_details(grant: Grant, fd_count: int) -> Details:
     try:
         details = _parse(grant.details)
+        if "memfdName" in grant.details:
+            details = replace(details, memfd_name=text_field(grant.details, "memfdName"))
         fits = details.offset + grant.nbytes <= details.base_bytes
         if fits and fd_count == (2 if details.method == "vmm" else 1):
             return details

@@ -34,6 +34,13 @@ def uuids() -> list[str]:
     return found
 
 
+@functools.cache
+def bus_id(ordinal: int) -> str:
+    text = ctypes.create_string_buffer(32)
+    call("cuDeviceGetPCIBusId", text, len(text) - 1, ordinal)
+    return text.value.decode().lower()
+
+
 def has_gpu() -> bool:
     """Raises in a forked child that has lost CUDA, where "no" would hide the cause."""
     try:

@@ -15,10 +15,13 @@ _PAGE_BYTES = 4096
 
 
 class Doorbell:
-    def __init__(self, cleanup: Cleanup, received_fd: Fd | None = None) -> None:
-        if received_fd and not memfd.is_safe_to_map(received_fd, _PAGE_BYTES):
+    def __init__(self, cleanup: Cleanup, source: Fd | str = "memlane") -> None:
+        """`source` is the page that came with a key, or the name of a new page's memfd."""
+        if isinstance(source, str):
+            source = memfd.create(cleanup, _PAGE_BYTES, source)
+        elif not memfd.is_safe_to_map(source, _PAGE_BYTES):
             raise malformed_grant("has no doorbell")
-        self.fd = received_fd or memfd.create(cleanup, _PAGE_BYTES)
+        self.fd = source
         self.address = libc.map_file(cleanup, self.fd.number, _PAGE_BYTES, libc.READ_WRITE)
 
     def ring(self) -> None:

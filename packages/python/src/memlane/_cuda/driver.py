@@ -55,6 +55,7 @@ _PARAMETERS: dict[str, list[type]] = {
     "cuGetErrorName": [c_int, _POINTER],
     "cuDeviceGetCount": [_POINTER],
     "cuDeviceGetUuid_v2": [_POINTER, c_int],
+    "cuDeviceGetPCIBusId": [_POINTER, c_int, c_int],
     "cuDeviceCanAccessPeer": [_POINTER, c_int, c_int],
     "cuDeviceGetAttribute": [_POINTER, c_int, c_int],
     "cuDeviceGetP2PAttribute": [_POINTER, c_int, c_int, c_int],

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 from .._errors import MemlaneError
 from .._keys.messages import Access, ExportBatch, Grant
+from .._memfd_name import create_memfd_name
+from .._system import memfd
 from .._system.cleanup import lazily, only_if
 from .._system.fork import Fd
 from .._tensors.describe import TensorInfo
 from .chunks import batches_of
 from .context import Context, in_relaxed_mode, primary_context
 from .details import Details, process_token
-from .devices import uuids
+from .devices import bus_id, uuids
 from .doorbell import Doorbell
 from .driver import OpaqueHandle, is_usable
 from .mapping import CudaMapping
@@ -32,7 +34,7 @@ class _Export(NamedTuple):
 
 
 def export_tensor(
-    tensor: TensorInfo, access: Access, set_doorbell: Doorbell | None = None
+    tensor: TensorInfo, access: Access, label: str | None, set_doorbell: Doorbell | None = None
 ) -> tuple[Grant, list[Fd]]:
     """Returns the grant and its fds, which stay open for as long as `tensor` lives.
 
@@ -42,7 +44,7 @@ def export_tensor(
     mapping = tensor.mapping if isinstance(tensor.mapping, CudaMapping) else None
     with tensor.cleanup:
         details, fds, batches = (
-            _export_own(tensor, mapping) if mapping else _export_other(tensor, set_doorbell)
+            _export_own(tensor, mapping) if mapping else _export_other(tensor, label, set_doorbell)
         )
         if details.offset + tensor.layout.span > details.base_bytes:
             message = "The tensor runs past the end of its allocation; correct its shape"
@@ -59,7 +61,7 @@ def _export_own(tensor: TensorInfo, mapping: CudaMapping) -> _Export:
     return _Export(details, mapping.pack("read-write")[1])
 
 
-def _export_other(tensor: TensorInfo, set_doorbell: Doorbell | None) -> _Export:
+def _export_other(tensor: TensorInfo, label: str | None, set_doorbell: Doorbell | None) -> _Export:
     pointer = describe_pointer(tensor.address)
     check_exportable(pointer)
     context = Context(pointer.context) if pointer.context else primary_context(pointer.ordinal)
@@ -70,7 +72,12 @@ def _export_other(tensor: TensorInfo, set_doorbell: Doorbell | None) -> _Export:
         details, fds, batches = _export_legacy(tensor, pointer, context)
     else:
         details, fds, batches = _export_vmm(tensor, pointer, context, as_chunks=bool(set_doorbell))
-    return _Export(details, [(set_doorbell or Doorbell(tensor.cleanup)).fd, *fds], batches)
+    name = create_memfd_name(tensor.layout.span, label, bus_id(pointer.ordinal))
+    if set_doorbell:
+        # That doorbell cannot have the name of each allocation, so every holder maps a marker.
+        memfd.add_marker(tensor.cleanup, name)
+        details = dataclasses.replace(details, memfd_name=name)
+    return _Export(details, [(set_doorbell or Doorbell(tensor.cleanup, name)).fd, *fds], batches)
 
 
 def _export_legacy(tensor: TensorInfo, pointer: Pointer, context: Context) -> _Export:

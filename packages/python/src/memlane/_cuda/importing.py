@@ -6,6 +6,7 @@ from ctypes import byref, c_uint64
 
 from .._keys.lease import Lease
 from .._keys.messages import Grant
+from .._system import memfd
 from .._system.cleanup import Cleanup
 from .._system.fork import Fd
 from .chunks import import_chunks
@@ -30,6 +31,8 @@ def import_cuda(
     details = decode_details(grant, len(fds))
     gpu = gpu_of(device_for(details.uuid, device))
     doorbell = Doorbell(cleanup, fds[0])
+    if details.memfd_name:
+        memfd.add_marker(cleanup, details.memfd_name)
     if details.method == "legacy" and details.process == process_token():
         # A process cannot open its own legacy handle, so use the address. The lease keeps it valid.
         gpu, base = gpu_of(uuids().index(details.uuid)), details.base

@@ -16,7 +16,7 @@ from .mapping import CudaMapping
 _BLOCK_BYTES = 2 << 20
 
 
-def allocate_legacy(cleanup: Cleanup, gpu: Gpu, nbytes: int) -> CudaMapping:
+def allocate_legacy(cleanup: Cleanup, gpu: Gpu, nbytes: int, memfd_name: str) -> CudaMapping:
     base_bytes = nbytes + -nbytes % _BLOCK_BYTES
     base, handle = c_uint64(), OpaqueHandle()
     allocate = ("cuMemAlloc_v2", (byref(base), base_bytes))
@@ -32,5 +32,5 @@ def allocate_legacy(cleanup: Cleanup, gpu: Gpu, nbytes: int) -> CudaMapping:
         nbytes=nbytes,
         access="read-write",
         details=Details("legacy", uuid, base_bytes, 0, bytes(handle), process_token(), base.value),
-        doorbell=Doorbell(cleanup),
+        doorbell=Doorbell(cleanup, memfd_name),
     )

@@ -110,7 +110,7 @@ def allocate_private(cleanup: Cleanup, gpu: Gpu, nbytes: int) -> int:
     return map_handle(cleanup, gpu, handle, nbytes, "read-write")
 
 
-def allocate_cuda(cleanup: Cleanup, gpu: Gpu, nbytes: int) -> CudaMapping:
+def allocate_cuda(cleanup: Cleanup, gpu: Gpu, nbytes: int, memfd_name: str) -> CudaMapping:
     properties = byref(_Properties(_PINNED, HANDLE_POSIX_FD, _ON_DEVICE, gpu.ordinal))
     granularity = gpu.context.get_uint64(
         "cuMemGetAllocationGranularity", properties, _GRANULARITY_MINIMUM
@@ -128,6 +128,6 @@ def allocate_cuda(cleanup: Cleanup, gpu: Gpu, nbytes: int) -> CudaMapping:
         nbytes=nbytes,
         access="read-write",
         details=Details("vmm", uuids()[gpu.ordinal], base_bytes, 0),
-        doorbell=Doorbell(cleanup),
+        doorbell=Doorbell(cleanup, memfd_name),
         exported=exported,
     )

@@ -51,8 +51,10 @@ def extent_of(tensor: TensorInfo) -> Extent:
     return Extent((first.base, first.ordinal), first.chunk, last.chunk + last.chunk_bytes)
 
 
-def group(tensors: dict[str, TensorInfo], extents: dict[str, Extent]) -> list[Group]:
-    """`extents` has that of each tensor that is not empty."""
+def group(
+    tensors: dict[str, TensorInfo], extents: dict[str, Extent], label: str | None
+) -> list[Group]:
+    """`extents` has that of each tensor that is not empty. `label` is for what this allocates."""
     by_space: dict[Hashable, list[str]] = {}
     for name, extent in extents.items():
         by_space.setdefault(extent.space, []).append(name)
@@ -61,13 +63,13 @@ def group(tensors: dict[str, TensorInfo], extents: dict[str, Extent]) -> list[Gr
         _span(run, tensors) for names in by_space.values() for run in _touching(names, extents)
     ]
     if pageable:
-        groups.append(_copy_to_shared_memory([_span(run, tensors) for run in pageable]))
+        groups.append(_copy_to_shared_memory([_span(run, tensors) for run in pageable], label))
 
     by_device = {each.info.device: each for each in groups}
     for name in tensors.keys() - extents.keys():
         device = tensors[name].device
         if device not in by_device:
-            groups.append(by_device.setdefault(device, Group(describe_spare(device), {})))
+            groups.append(by_device.setdefault(device, Group(describe_spare(device, label), {})))
         by_device[device].offsets[name] = 0
     return groups
 
@@ -99,10 +101,12 @@ def _span(names: list[str], tensors: dict[str, TensorInfo]) -> Group:
     return Group(info, {name: tensors[name].address - start for name in names})
 
 
-def _copy_to_shared_memory(groups: list[Group]) -> Group:
+def _copy_to_shared_memory(groups: list[Group], label: str | None) -> Group:
     """No other process can map ordinary host memory. Tensors that overlap there still do."""
     sizes = [each.info.layout.nbytes for each in groups]
-    copy = describe_tensor(allocate(sum(n + -n % _ALIGNMENT for n in sizes), type="host"))
+    copy = describe_tensor(
+        allocate(sum(n + -n % _ALIGNMENT for n in sizes), type="host", label=label)
+    )
     offsets, start = {}, 0
     for each, nbytes in zip(groups, sizes):
         first = min(each.offsets.values())  # The bytes before it are not the tensors'.

@@ -18,6 +18,7 @@ from .._errors import MemlaneError, translate_os_errors
 from .._host import export_host
 from .._keys.messages import Access, Batch, ExportBatch, encode_grant_json
 from .._keys.service import Importer, Offer
+from .._memfd_name import check_label
 from .._memory import allocate, check_shareable
 from .._share import Share, check_share_options
 from .._system.cleanup import Cleanup
@@ -35,22 +36,25 @@ def share_tensors(
     any_user: bool = False,
     on_open: Callable[[Importer], object] | None = None,
     on_close: Callable[[Importer], object] | None = None,
+    label: str | None = None,
 ) -> Share:
     """Makes one key for named tensors, such as a `state_dict()`.
 
     Each is shared in place, as by `share`, except that tensors in ordinary host memory are copied.
+    `label` is as for `share`, and also names that copy.
     """
     check_share_options(access, any_user, on_open, on_close)
+    check_label(label)
     copied_metadata = _copy_metadata(metadata)
     described, extents = _describe(tensors, access)
     with translate_os_errors(), Cleanup() as cleanup:
-        groups = group(described, extents)
+        groups = group(described, extents, label)
         check_limit("allocations", len(groups), MAX_ALLOCATIONS)
         data = _manifest_of(described, groups, access, copied_metadata).encode()
-        manifest = allocate(len(data), type="host")
+        manifest = allocate(len(data), type="host", label="memlane manifest")
         manifest.write(data)
         grant, fds = manifest._ref.mapping.pack("read")
-        grant = dataclasses.replace(grant, batches=_export(groups, access, cleanup))
+        grant = dataclasses.replace(grant, batches=_export(groups, access, label, cleanup))
         holder = (manifest, [each.info for each in groups], cleanup)
         offer = Offer(grant, fds, holder, any_user, on_open, on_close, may_be_reused=True)
         return Share(offer, "tensor set", sum(g.info.layout.nbytes for g in groups))._publish()
@@ -118,7 +122,9 @@ def _manifest_of(
     return Manifest(access, metadata, allocations, list(indices), entries)
 
 
-def _export(groups: list[Group], access: Access, cleanup: Cleanup) -> list[ExportBatch]:
+def _export(
+    groups: list[Group], access: Access, label: str | None, cleanup: Cleanup
+) -> list[ExportBatch]:
     """For each allocation, a batch with its grant and then its own batches."""
     batches: list[ExportBatch] = []
     doorbell = None
@@ -128,7 +134,7 @@ def _export(groups: list[Group], access: Access, cleanup: Cleanup) -> list[Expor
                 grant, fds = export_host(each.info, access)
             else:
                 doorbell = doorbell or Doorbell(cleanup)
-                grant, fds = export_tensor(each.info, access, doorbell)
+                grant, fds = export_tensor(each.info, access, label, doorbell)
         batches += [partial(_fixed_batch, (encode_grant_json(grant), fds)), *grant.batches]
     return batches
 

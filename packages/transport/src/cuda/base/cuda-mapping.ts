@@ -1,5 +1,6 @@
 import type { MemoryType } from '@memlane/topology';
 import { Mapping, type Access, type MappingAttributes } from '../../domain/mapping.js';
+import { addMarker, createMemfdName } from '../../domain/memfd-name.js';
 import type { MemoryDomain } from '../../domain/memory-domain.js';
 import type { GpuMapping } from '../../gpu/vendor.js';
 import { hasAtomics, type CudaDevice } from './devices.js';
@@ -24,6 +25,7 @@ export interface CudaAttributes {
   readonly origin: MappingAttributes['origin'];
   /** Opens a context on `home`. Absent if such a context could not be given access to it. */
   readonly gpus?: Gpus | undefined;
+  readonly label?: string | undefined;
 }
 
 export class CudaMapping extends Mapping implements GpuMapping {
@@ -35,6 +37,9 @@ export class CudaMapping extends Mapping implements GpuMapping {
   /** Contexts on other GPUs that have been given access to it. */
   readonly peers = new WeakSet<Gpu>();
   readonly gpus: Gpus | undefined;
+  /** What `memlane ps` lists it by. Opened memory has none of its own. */
+  readonly memfdName: string | undefined;
+  #isMarked = false;
   #doorbell: Doorbell | undefined;
   #hasAtomics: boolean | undefined;
 
@@ -47,7 +52,14 @@ export class CudaMapping extends Mapping implements GpuMapping {
     this.base = attributes.base;
     this.baseBytes = attributes.baseBytes;
     this.gpus = attributes.gpus;
+    this.memfdName = this.origin === 'opened' ? undefined : createMemfdName(this, attributes.label);
     this.hold(attributes.gpu);
+  }
+
+  /** Lists this process as a holder, even while it has no doorbell with the memory's name. */
+  mark(memfdName = this.memfdName): void {
+    if (memfdName && !this.#isMarked) addMarker(this, memfdName);
+    this.#isMarked = true;
   }
 
   /** Whether an add from its own context is atomic with other GPUs' adds. */
@@ -62,7 +74,7 @@ export class CudaMapping extends Mapping implements GpuMapping {
 
   /** Created when the memory is first shared or waited on. */
   get doorbell(): Doorbell {
-    return (this.#doorbell ??= this.adopt(new Doorbell(mapDoorbellPage)));
+    return (this.#doorbell ??= this.adopt(new Doorbell(mapDoorbellPage, this.memfdName)));
   }
 
   set doorbell(owners: Doorbell) {

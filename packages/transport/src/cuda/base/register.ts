@@ -12,6 +12,7 @@ export function registerCuda(
   gpus: Gpus,
   address: bigint,
   byteLength: number,
+  label?: string,
 ): CudaMapping {
   const first = detectCuda(gpus.devices, address);
   const end = address + BigInt(byteLength);
@@ -41,6 +42,7 @@ export function registerCuda(
     baseBytes,
     access,
     origin: 'registered',
+    label,
   });
 }
 

@@ -36,7 +36,7 @@ export const cudaAllocator = (domain: MemoryDomain, gpus: Gpus): Allocator => ({
     return zeroAsync(allocateCuda(domain, gpu, byteLength, options));
   },
   detect: (address) => detectCuda(gpus.devices, address),
-  register: (address, byteLength) => registerCuda(domain, gpus, address, byteLength),
+  register: (...args) => registerCuda(domain, gpus, ...args),
   freeBytes(device) {
     domain.checkNotReleased();
     return addon.cudaFreeBytes(gpus.choose(device ?? undefined).context);
@@ -69,6 +69,7 @@ function allocateCuda(
     baseBytes,
     access: 'read-write',
     origin: 'allocated',
+    label: options.label,
   });
   mapping.own(memory);
   return mapping;
@@ -80,6 +81,7 @@ function zero(mapping: CudaMapping): CudaMapping {
   mapping.releaseOnError(() => {
     const { stream } = gpu.queues.small;
     addon.cudaZero(gpu.context, stream, base, baseBytes);
+    mapping.mark(); // Overlaps the wait for the GPU.
     retryOnce(() => addon.cudaSynchronize(gpu.context, stream));
   });
   return mapping;
@@ -88,9 +90,10 @@ function zero(mapping: CudaMapping): CudaMapping {
 function zeroAsync(mapping: CudaMapping): Promise<CudaMapping> {
   const { gpu, base, baseBytes } = mapping;
   return releaseOnRejection(mapping, () =>
-    gpu.tracker.run(gpu.queues.device.stream, (stream) =>
-      addon.cudaZero(gpu.context, stream, base, baseBytes),
-    ),
+    gpu.tracker.run(gpu.queues.device.stream, (stream) => {
+      addon.cudaZero(gpu.context, stream, base, baseBytes);
+      mapping.mark();
+    }),
   );
 }
 

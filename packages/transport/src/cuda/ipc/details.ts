@@ -12,6 +12,8 @@ export type Details = {
   /** The size of the allocation or of all the chunks, and where in that the shared bytes start. */
   readonly baseBytes: number;
   readonly offset: number;
+  /** The name for a marker, if the doorbell is a whole tensor set's. */
+  readonly memfdName?: string;
 } & (
   | { readonly method: 'vmm' }
   | {
@@ -42,7 +44,8 @@ export function checkDetails({ details, descriptors: fds, byteLength }: PackedKe
       (handleType === 'fd' || handleType === 'fabric')) ||
     (hasHandle && (method === 'fabric' || (method === 'legacy' && hasOwner)));
   const hasFds = fds.length === (method === 'vmm' ? 2 : 1);
-  if (typeof uuid === 'string' && fits && isComplete && hasFds)
+  const { memfdName = '' } = details;
+  if (typeof uuid === 'string' && fits && isComplete && hasFds && typeof memfdName === 'string')
     return details as unknown as Details;
   throw malformedGrant('does not describe CUDA memory');
 }

@@ -39,7 +39,10 @@ export function packCudaMember(mapping: CudaMapping, access: Access, set: Resour
   memberExports.set(mapping, exported);
   const doorbell = setDoorbells.get(set) ?? set.adopt(new Doorbell(mapDoorbellPage));
   setDoorbells.set(set, doorbell);
-  return pack(mapping, access, exported, doorbell);
+  // The set's doorbell cannot have the name of each member, so every holder maps a marker.
+  mapping.mark();
+  const details = { ...exported.details, memfdName: mapping.memfdName ?? '' };
+  return pack(mapping, access, { ...exported, details }, doorbell);
 }
 
 function pack(

@@ -45,6 +45,7 @@ export async function unpackCudaKey(
       origin: 'opened',
       gpus: location.allocator === 'vmm' ? gpus : undefined,
     });
+    mapping.mark(details.memfdName);
     if (memory) mapping.own(memory);
     mapping.releaseOnError(
       () => (mapping.doorbell = new Doorbell(mapDoorbellPage, key.descriptors[0])),

@@ -3,6 +3,7 @@ import type { Fd, ZeKind } from '@memlane/native';
 import { RangeIndex } from '../../base/range-index.js';
 import { Resource } from '../../base/resource.js';
 import type { MappingAttributes } from '../../domain/mapping.js';
+import { addMarker, createMemfdName } from '../../domain/memfd-name.js';
 import type { ZeDevice } from './devices.js';
 import { CounterLock } from './counter-lock.js';
 
@@ -22,6 +23,8 @@ export interface AllocationAttributes {
   readonly base: bigint;
   readonly byteLength: number;
   readonly origin: MappingAttributes['origin'];
+  /** For `memlane ps`: its label, and its size without padding. */
+  readonly listing?: { readonly label: string | undefined; readonly byteLength: number };
 }
 
 /** What an opened allocation gets from its owner, and the device that it was opened for. */
@@ -45,6 +48,7 @@ export class Allocation extends Resource implements AllocationAttributes {
   readonly origin: AllocationAttributes['origin'];
   /** The device that it was allocated or opened for. */
   readonly device: ZeDevice;
+  readonly #memfdName: string | undefined;
   #id: string | undefined;
   #counterLock: CounterLock | undefined;
 
@@ -56,6 +60,10 @@ export class Allocation extends Resource implements AllocationAttributes {
     this.byteLength = attributes.byteLength;
     this.origin = attributes.origin;
     this.device = opening?.device ?? attributes.home;
+    const { type, listing } = attributes;
+    const device = type === 'ze-host' ? null : this.home.sysDevice;
+    this.#memfdName = listing && createMemfdName({ ...listing, type, device }, listing.label);
+    if (this.#memfdName && this.origin === 'allocated') addMarker(this, this.#memfdName);
     if (opening)
       this.#counterLock = this.adopt(new CounterLock(attributes.base, opening.counterLockFd));
     this.defer(live.add(this.base, this.byteLength, this));
@@ -80,7 +88,7 @@ export class Allocation extends Resource implements AllocationAttributes {
 
   /** Created when the memory is first shared, added to or waited on. */
   get counterLock(): CounterLock {
-    return (this.#counterLock ??= this.adopt(new CounterLock(this.base)));
+    return (this.#counterLock ??= this.adopt(new CounterLock(this.base, this.#memfdName)));
   }
 
   #setId(id: string): string {

@@ -19,9 +19,12 @@ export class CounterLock extends Doorbell<ZeCounterLock> {
   readonly #pending = new Map<number, PendingAdd>();
   #isAdding = false;
 
-  /** @param base The allocation's address. */
-  constructor(base: bigint, ownersFd?: Fd) {
-    super((fd) => addon.zeOpenCounterLock(fd), ownersFd);
+  /**
+   * @param base The allocation's address.
+   * @param source As for a `Doorbell`.
+   */
+  constructor(base: bigint, source?: Fd | string) {
+    super((fd) => addon.zeOpenCounterLock(fd), source);
     this.#base = base;
   }
 

@@ -11,11 +11,18 @@ export function registerZe(
   gpus: ZeGpus,
   address: bigint,
   byteLength: number,
+  label?: string,
 ): ZeMapping {
   const found = checkInside(detectZe(gpus, address), address, byteLength);
   const gpu = gpus.on(found.known?.device ?? found.home);
   // Mappings of the same bytes must share one counter lock, and so one `Allocation`.
-  const allocation = found.known ?? new Allocation({ ...found, origin: 'registered' });
+  const allocation =
+    found.known ??
+    new Allocation({
+      ...found,
+      origin: 'registered',
+      listing: { label, byteLength: found.byteLength },
+    });
   const attributes = { address, byteLength, access: 'read-write', origin: 'registered' } as const;
   const mapping = new ZeMapping(domain, { ...attributes, allocation, gpu });
   allocation.release();

@@ -44,7 +44,7 @@ export const zeAllocator = (domain: MemoryDomain, gpus: ZeGpus): AllocatorDeclar
     domain.checkNotReleased();
     return detectZe(gpus, address);
   },
-  register: (address, byteLength) => registerZe(domain, gpus, address, byteLength),
+  register: (...args) => registerZe(domain, gpus, ...args),
 });
 
 /** Returns the device to allocate on. */
@@ -68,7 +68,14 @@ function allocateZe(
   const memory = allocateFromDriver(gpu, type, baseBytes);
   const { address } = memory;
   const origin = 'allocated';
-  const allocation = new Allocation({ type, home, base: address, byteLength: baseBytes, origin });
+  const allocation = new Allocation({
+    type,
+    home,
+    base: address,
+    byteLength: baseBytes,
+    origin,
+    listing: { label: options.label, byteLength },
+  });
   allocation.own(memory);
   const attributes = { address, byteLength, access: 'read-write', origin } as const;
   const mapping = new ZeMapping(domain, { ...attributes, allocation, gpu });
