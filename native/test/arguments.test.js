@@ -95,6 +95,7 @@ const kinds = {
   boolean: () => [true, [...ofType('boolean'), 1]],
   'boolean?': () => [undefined, [null, 1, 'true', {}]],
   string: () => ['text', ofType('string')],
+  'string?': () => [undefined, [null, 1, true, {}]],
   socket: () => [newSocket(), ofType('string')],
   function: () => [() => {}, ofType('function')],
   amount: () => [0, anything],

@@ -46,7 +46,7 @@ describe('a label', () => {
     const named = (what) => ({ label: `${label} ${what}` });
     const channel = context.createChannel(4096, named('Node channel'));
     const wrapped = context.wrap(legacy(granule), 100, named('wrapped'));
-    const file = temporaryFile(encode([stored('weights', 'F32', [25])]));
+    const file = temporaryFile(encode([stored('weights', 'F32', [64])]));
     owned(await context.loadTensors(file, named('loaded')));
     const key = await python.run(
       `
@@ -69,7 +69,7 @@ channel.share().key`,
     ).to.have.deep.members([
       ['Node channel', 4096, ours, 'holding', both],
       ['wrapped', 100, ours, 'holding', both],
-      ['loaded', 100, ours, 'holding', [ours]],
+      ['loaded', 256, ours, 'holding', [ours]],
       ['Node replies', 256, ours, 'holding', both],
       ['Python replies', 512, theirs, 'holding', both],
       ['Python channel', 8192, theirs, 'holding', both],

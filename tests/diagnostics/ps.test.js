@@ -173,10 +173,10 @@ shared.key`,
     const label = uniqueLabel();
     const sharing = new Run(['share', temporaryFile('bytes'), '--type', 'host', '--label', label]);
     const [, key] = await sharing.printed('stdout', /^(.*)\n/);
-    const holder = new Peer({ execArgv: [`--title=node-of-sixteen-${key}`], env: { KEY: key } });
+    const holder = new Peer({ execArgv: [`--conditions=${key}`], env: { KEY: key } });
     await holder.run(async (scope, key) => void (scope.kept = await scope.context.open(key)), key);
     for (const text of [await output(['ps']), await output(['ps', '--json'])]) {
-      expect(text).to.include(label).and.include('node-of-sixteen');
+      expect(text).to.include(label).and.include(String(holder.process.pid));
       expect(text).not.to.include(key.slice(0, 12));
     }
   });

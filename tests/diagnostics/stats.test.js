@@ -84,7 +84,7 @@ describe('stats()', () => {
     expect(before.routes).to.deep.equal({});
     expect(other.stats().routes).to.deep.equal({});
     expect(context.stats().routes).to.deep.equal({
-      shm: { transfers: 1, bytes: size, errors: 1 },
+      shm: { transfers: 1, bytes: size, errors: 0 },
       cuda_copy: { transfers: 2, bytes: 2 * size, errors: 0 },
       cuda_ipc: { transfers: 2, bytes: size + 4, errors: 0 },
       mixed: { transfers: 2, bytes: 2 * size, errors: 1 },

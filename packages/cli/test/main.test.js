@@ -5,7 +5,7 @@ import { withoutGpu } from '../../../tests/support/driver.js';
 import { expectFailure, output, Run, temporaryFile } from './support/command.js';
 
 describe('memlane', () => {
-  const names = ['info', 'demo', 'share', 'perf'];
+  const names = ['info', 'ps', 'demo', 'share', 'perf'];
 
   it("--version prints the package's version", async () => {
     const { version } = JSON.parse(readFileSync(new URL('../package.json', import.meta.url)));
@@ -29,7 +29,7 @@ describe('memlane', () => {
 
   const mistakes = [
     [['dmeo'], 'unknown command "dmeo"; did you mean demo?'],
-    [['launch'], 'the choices are info, demo, share, perf'],
+    [['launch'], 'the choices are info, ps, demo, share, perf'],
     [['constructor'], 'unknown command "constructor"'],
     [['--verison'], 'unknown flag "--verison"; did you mean --version?'],
     [['info', '--jsno'], 'unknown flag "--jsno"; did you mean --json?'],

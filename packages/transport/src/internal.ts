@@ -27,7 +27,7 @@ export { checkInside } from './domain/addresses.js';
 export { checkAllocateArguments } from './domain/checked-ops.js';
 export type { Component } from './domain/component.js';
 export { requireOps } from './domain/declare-ops.js';
-export { checkCopy, checkCounter, mappingOf } from './domain/extent.js';
+export { checkCopy, checkCounter, checkSide, mappingOf } from './domain/extent.js';
 export { checkLabel } from './domain/memfd-name.js';
 export { checkNotify } from './domain/notify.js';
 export { checkListLength, maxListElements } from './domain/packed-list.js';

@@ -1,3 +1,4 @@
+import { MemlaneError } from '@memlane/topology';
 import type { Mapping, Side } from '@memlane/transport';
 import { asPromise, type Route } from '@memlane/transport/internal';
 import { common, transferEvents, type TransferEvent } from './events.js';
@@ -33,7 +34,6 @@ export class TransferMeter {
     start: () => Promise<void>,
   ): Promise<void> {
     const name = route?.name ?? 'mixed';
-    const totals = this.#totals.get(name) ?? this.#addRoute(name);
     const span = transferEvents.start();
     const fields = span && {
       call,
@@ -44,12 +44,15 @@ export class TransferMeter {
     };
     return asPromise(start).then(
       () => {
+        const totals = this.#totalsOf(name);
         totals.transfers++;
         totals.bytes += byteLength;
         if (fields) span.end(fields);
       },
       (error: unknown) => {
-        totals.errors++;
+        // A bad argument is not the route's failure, even if its domain was the one to notice.
+        if (error instanceof MemlaneError && error.code === 'INVALID_PARAM') throw error;
+        this.#totalsOf(name).errors++;
         if (fields) span.fail(fields, error);
         throw error;
       },
@@ -60,9 +63,9 @@ export class TransferMeter {
     return Object.fromEntries(Array.from(this.#totals, ([name, totals]) => [name, { ...totals }]));
   }
 
-  #addRoute(name: string): Totals {
-    const totals = { transfers: 0, bytes: 0, errors: 0 };
-    this.#totals.set(name, totals);
+  #totalsOf(name: string): Totals {
+    let totals = this.#totals.get(name);
+    if (!totals) this.#totals.set(name, (totals = { transfers: 0, bytes: 0, errors: 0 }));
     return totals;
   }
 }

@@ -6,6 +6,7 @@ import {
   checkCopy,
   checkNotAborted,
   checkNotify,
+  checkSide,
   copyByRoute,
   mappingOf,
   pairsOfCopy,
@@ -103,6 +104,8 @@ function startCopy(
   if (from instanceof Stack || to instanceof Stack)
     return copyStrided(state, from, to, lowered, stream, viewed);
 
+  // A detached DataView throws when its length is read.
+  if (ArrayBuffer.isView(from)) checkSide('source', from);
   const route = routeOfCopy(from, to, state.hostDomain);
   return state.meter.measure('copy', route, from, to, from.byteLength, () => {
     if (stream === undefined && !viewed) return copyByRoute(route, from, to, lowered);
