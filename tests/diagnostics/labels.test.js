@@ -24,6 +24,7 @@ describe('a label', () => {
       labels,
     });
 
+    await new Promise(setImmediate);
     for (const pid of pidsOf(process, python)) {
       const maps = readFileSync(`/proc/${pid}/maps`, 'utf8');
       for (const { encoded } of cases) expect(maps).to.include(`,8,${prefix}${encoded}`);

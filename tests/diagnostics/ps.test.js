@@ -9,7 +9,7 @@ import {
   temporaryFile,
 } from '../../packages/cli/test/support/command.js';
 import { granule, legacy, MiB } from '../cuda/support/foreign.js';
-import { openFiles } from '../guarantees/support/holds.js';
+import { mappings, openFiles } from '../guarantees/support/holds.js';
 import { PythonPeer } from '../python/support/python-peer.js';
 import { sharedKinds } from '../support/bytes.js';
 import { owned, testContext } from '../support/cleanup.js';
@@ -159,13 +159,15 @@ shared.key`,
     await eventually(async () => expect(await ps(label)).to.deep.equal([]));
   });
 
-  it('costs unshared GPU memory no fd', function () {
+  it('costs unshared GPU memory no fd', async function () {
     needsStandIn(this); // The real driver keeps fds of its own.
     const context = testContext();
     owned(context.allocate(8, { type: 'cuda', label: uniqueLabel() }));
     const label = uniqueLabel();
     owned(context.allocate(8, { type: 'cuda', label }));
     owned(context.allocate(8, { type: 'host', label }));
+    await new Promise(setImmediate);
+    expect(mappings().filter((line) => line.includes(label))).to.have.lengthOf(2);
     expect(openFiles().filter((name) => name.includes(label))).to.have.lengthOf(1);
   });
 

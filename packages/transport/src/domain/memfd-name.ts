@@ -5,7 +5,7 @@ import { threadId } from 'node:worker_threads';
 import { checkString, MemlaneError } from '@memlane/topology';
 import { addon } from '../base/addon.js';
 import type { Resource } from '../base/resource.js';
-import { monotonicMilliseconds } from '../base/timers.js';
+import { monotonicMilliseconds, setImmediate } from '../base/timers.js';
 import { checkPublicText } from '../base/user-text.js';
 import type { MappingAttributes } from './mapping.js';
 
@@ -56,4 +56,14 @@ export function addMarker(holder: Resource, memfdName: string): void {
   } catch {
     // The process is out of fds or of mappings. The memory still works, but is not listed.
   }
+}
+
+/**
+ * Marks a new allocation on the next turn of the event loop, so that `allocate` does not wait for
+ * the system calls. By then, most memory that is to be shared has a doorbell with the same name.
+ */
+export function addMarkerSoon(holder: Resource, memfdName: string, isListed: () => boolean): void {
+  setImmediate(() => {
+    if (holder.isAlive && !isListed()) addMarker(holder, memfdName);
+  });
 }

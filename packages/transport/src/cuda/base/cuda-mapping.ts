@@ -1,6 +1,6 @@
 import type { MemoryType } from '@memlane/topology';
 import { Mapping, type Access, type MappingAttributes } from '../../domain/mapping.js';
-import { addMarker, createMemfdName } from '../../domain/memfd-name.js';
+import { addMarker, addMarkerSoon, createMemfdName } from '../../domain/memfd-name.js';
 import type { MemoryDomain } from '../../domain/memory-domain.js';
 import type { GpuMapping } from '../../gpu/vendor.js';
 import { hasAtomics, type CudaDevice } from './devices.js';
@@ -54,6 +54,8 @@ export class CudaMapping extends Mapping implements GpuMapping {
     this.gpus = attributes.gpus;
     this.memfdName = this.origin === 'opened' ? undefined : createMemfdName(this, attributes.label);
     this.hold(attributes.gpu);
+    if (this.memfdName && this.origin === 'allocated')
+      addMarkerSoon(this, this.memfdName, () => this.#isMarked || this.#doorbell !== undefined);
   }
 
   /** Lists this process as a holder, even while it has no doorbell with the memory's name. */

@@ -81,7 +81,6 @@ function zero(mapping: CudaMapping): CudaMapping {
   mapping.releaseOnError(() => {
     const { stream } = gpu.queues.small;
     addon.cudaZero(gpu.context, stream, base, baseBytes);
-    mapping.mark(); // Overlaps the wait for the GPU.
     retryOnce(() => addon.cudaSynchronize(gpu.context, stream));
   });
   return mapping;
@@ -90,10 +89,9 @@ function zero(mapping: CudaMapping): CudaMapping {
 function zeroAsync(mapping: CudaMapping): Promise<CudaMapping> {
   const { gpu, base, baseBytes } = mapping;
   return releaseOnRejection(mapping, () =>
-    gpu.tracker.run(gpu.queues.device.stream, (stream) => {
-      addon.cudaZero(gpu.context, stream, base, baseBytes);
-      mapping.mark();
-    }),
+    gpu.tracker.run(gpu.queues.device.stream, (stream) =>
+      addon.cudaZero(gpu.context, stream, base, baseBytes),
+    ),
   );
 }
 

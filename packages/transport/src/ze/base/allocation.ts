@@ -3,7 +3,7 @@ import type { Fd, ZeKind } from '@memlane/native';
 import { RangeIndex } from '../../base/range-index.js';
 import { Resource } from '../../base/resource.js';
 import type { MappingAttributes } from '../../domain/mapping.js';
-import { addMarker, createMemfdName } from '../../domain/memfd-name.js';
+import { addMarkerSoon, createMemfdName } from '../../domain/memfd-name.js';
 import type { ZeDevice } from './devices.js';
 import { CounterLock } from './counter-lock.js';
 
@@ -63,7 +63,8 @@ export class Allocation extends Resource implements AllocationAttributes {
     const { type, listing } = attributes;
     const device = type === 'ze-host' ? null : this.home.sysDevice;
     this.#memfdName = listing && createMemfdName({ ...listing, type, device }, listing.label);
-    if (this.#memfdName && this.origin === 'allocated') addMarker(this, this.#memfdName);
+    if (this.#memfdName && this.origin === 'allocated')
+      addMarkerSoon(this, this.#memfdName, () => this.#counterLock !== undefined);
     if (opening)
       this.#counterLock = this.adopt(new CounterLock(attributes.base, opening.counterLockFd));
     this.defer(live.add(this.base, this.byteLength, this));
