@@ -2,7 +2,7 @@
 
 using memlane::u32;
 
-// Offsets in an inbox, as in rows.js.
+// Offsets in an inbox, as in rows.mjs.
 constexpr u32 kDone = 0, kRowsReceived = 8, kRows = 256;
 
 // `rows` has an element for each row, and `inboxes` one for each receiver. One warp per row.

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
-import { allRows, receiverOf } from '../../examples/route-rows/rows.js';
+import { allRows, receiverOf } from '../../examples/route-rows/rows.mjs';
 import { testContext } from '../support/cleanup.js';
 import { needsRealGpu, withoutGpu } from '../support/driver.js';
 import { needingNvrtc, targetFlags } from './support/kernels.js';
@@ -13,7 +13,7 @@ const pathOf = (name) =>
 
 async function runExample(env) {
   const options = { env: { ...process.env, ...env }, timeout: 40_000, killSignal: 'SIGKILL' };
-  return (await promisify(execFile)(process.execPath, [pathOf('router.js')], options)).stdout;
+  return (await promisify(execFile)(process.execPath, [pathOf('router.mjs')], options)).stdout;
 }
 
 function compileKernel(test) {

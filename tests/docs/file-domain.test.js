@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
 import { conformanceTests } from 'memlane/transport/conformance';
-import { FileDomain } from '../../examples/file-domain/file-domain.js';
+import { FileDomain } from '../../examples/file-domain/file-domain.mjs';
 import { afterTest, owned, testContext } from '../support/cleanup.js';
 import { withoutGpu } from '../support/driver.js';
 import { eventually, expectRejection } from '../support/expectations.js';
@@ -29,7 +29,7 @@ describe('the example of a memory domain', () => {
   for (const [type, env] of Object.entries({ cuda: {}, host: withoutGpu })) {
     it(`spills ${type} memory to a file that another process reads`, async () => {
       const TMPDIR = newFolder();
-      const output = await promisify(execFile)(process.execPath, [`${example}/spill.js`], {
+      const output = await promisify(execFile)(process.execPath, [`${example}/spill.mjs`], {
         cwd: root,
         env: { ...process.env, ...env, TMPDIR },
       });
@@ -74,7 +74,7 @@ describe('the example of a memory domain', () => {
 
   it('passes strict TypeScript', function () {
     this.timeout(300_000);
-    const blocks = ['file-domain.js', 'spill.js'].map((name) => {
+    const blocks = ['file-domain.mjs', 'spill.mjs'].map((name) => {
       const path = `${example}/${name}`;
       return { path, line: 0, language: 'js', code: readFileSync(join(root, path), 'utf8') };
     });

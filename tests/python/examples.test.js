@@ -26,7 +26,7 @@ function kvChecksum(rank, first, end) {
 
 const checks = {
   async 'the KV-cache hand-off'(type) {
-    const output = await runExample('kv-handoff/prefill.js', type);
+    const output = await runExample('kv-handoff/prefill.mjs', type);
     for (const rank of [0, 1]) {
       expect(output).to.include(`Decoder ${rank} has 4 heads in ${type} memory`);
       const read = [...output.matchAll(`Decoder ${rank} read .* checksum (.*)`)];
@@ -39,7 +39,7 @@ const checks = {
   },
 
   async 'the frame ring'(type) {
-    const output = await runExample('frame-ring/producer.js', type);
+    const output = await runExample('frame-ring/producer.mjs', type);
     const lines = [...output.matchAll(/Consumer (\d+): frame (\d+) spans (\d+) to (\d+)/g)];
     const seen = lines.map((line) => line.slice(1).map(Number));
     for (const [, frame, ...span] of seen) expect(span).to.deep.equal([10 * frame, 10 * frame]);

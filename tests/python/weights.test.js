@@ -87,7 +87,7 @@ async function serveSwapAndRestart(kind, type) {
 
   const link = join(folder, 'current');
   const select = (version) => (rmSync(link, { force: true }), symlinkSync(`${version}`, link));
-  const startServer = () => new Program(process.execPath, [example('server.js'), link, name], env);
+  const startServer = () => new Program(process.execPath, [example('server.mjs'), link, name], env);
   select(1);
   let server = startServer();
   expect(await server.nextLine()).to.equal(`Serving version 1 from ${type} memory`);

@@ -19,7 +19,7 @@ export async function startGateway(type, layers) {
     LAYERS: layers,
   });
   const options = { env, stdio: ['ignore', 'pipe', 'inherit'], detached: true };
-  const gateway = spawn(process.execPath, [inRepository('examples/gateway/gateway.js')], options);
+  const gateway = spawn(process.execPath, [inRepository('examples/gateway/gateway.mjs')], options);
   const { pid } = gateway;
   afterTest(() => void process.kill(-pid, 'SIGKILL'));
   const [, port] = /port: (\d+)/.exec((await once(gateway.stdout, 'data'))[0]);

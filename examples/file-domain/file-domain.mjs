@@ -2,10 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { closeSync, ftruncateSync, openSync, read, rmSync, write } from 'node:fs';
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { MemlaneError } from '@memlane/topology';
-import { Mapping, MemoryDomain, notifyAfter } from '@memlane/transport';
+import { MemlaneError } from 'memlane/topology';
+import { Mapping, MemoryDomain, notifyAfter } from 'memlane/transport';
 
-/** @import { Access, Extent, MappingFacts, PackedKey, Side, TransferOptions } from '@memlane/transport' */
+/** @import { Access, Extent, MappingFacts, PackedKey, Side, TransferOptions } from 'memlane/transport' */
 
 class FileMapping extends Mapping {
   /**

@@ -3,7 +3,7 @@ import { createContext } from 'memlane';
 
 const [path, name = 'model'] = process.argv.slice(2);
 if (!path) {
-  console.error('Usage: node server.js FOLDER [NAME]');
+  console.error('Usage: node server.mjs FOLDER [NAME]');
   process.exit(2);
 }
 

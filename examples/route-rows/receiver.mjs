@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert';
 import { createContext } from 'memlane';
-import { allRows, inbox, receiverOf, rowBytes, rowCount, rowWords } from './rows.js';
+import { allRows, inbox, receiverOf, rowBytes, rowCount, rowWords } from './rows.mjs';
 
 const receiverIndex = Number(process.argv[2]);
 

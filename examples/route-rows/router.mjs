@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { createContext } from 'memlane';
-import { allRows, receiverCount, rowBytes, rowCount } from './rows.js';
+import { allRows, receiverCount, rowBytes, rowCount } from './rows.mjs';
 
 const here = (name) => new URL(name, import.meta.url);
 
@@ -19,7 +19,7 @@ const batch = context.allocate(rowCount * rowBytes);
 await context.copy(Buffer.concat(allRows().map((row) => Buffer.from(row.buffer))), batch);
 
 async function startReceiver(_, index) {
-  const receiver = fork(here('receiver.js'), [index]);
+  const receiver = fork(here('receiver.mjs'), [index]);
   receiver.on('exit', (code) => (process.exitCode ||= code ?? 1));
   const [key] = await once(receiver, 'message');
   return context.open(key);

@@ -1,8 +1,8 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { tmpdir } from 'node:os';
-import { createContext } from '@memlane/protocol';
-import { FileDomain } from './file-domain.js';
+import { createContext } from 'memlane';
+import { FileDomain } from './file-domain.mjs';
 
 const blockBytes = 4096;
 
