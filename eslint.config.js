@@ -23,7 +23,7 @@ export default defineConfig(
   { languageOptions: { globals: globals.node } },
   { files: ['tests/**', '**/test/**'], languageOptions: { globals: globals.mocha } },
   {
-    files: ['**/*.ts'],
+    files: ['**/*.{ts,cts}'],
     ignores: ['packages/memlane/**'],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },

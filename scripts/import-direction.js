@@ -7,7 +7,7 @@ const root = fileURLToPath(new URL('..', import.meta.url));
 
 /** From the lowest: each layer's files, and the names by which the layers above import it. */
 const layers = [
-  ['native/lib', 'native'],
+  ['native/lib', 'native', 'native/internal'],
   ['packages/topology/src', 'topology'],
   ['packages/transport/src', 'transport', 'transport/internal'],
   ['packages/protocol/{src,scripts}', 'protocol'],

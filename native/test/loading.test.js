@@ -1,5 +1,13 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -43,14 +51,16 @@ describe('the addon', () => {
   function unbuilt() {
     const folder = realpathSync(mkdtempSync(join(tmpdir(), 'memlane-')));
     afterTest(() => rmSync(folder, { recursive: true }));
-    for (const file of ['package.json', 'dist/index.js', 'dist/deprecated.js'])
-      cpSync(inPackage(file), join(folder, file));
+    for (const file of ['package.json', 'dist'])
+      cpSync(inPackage(file), join(folder, file), { recursive: true });
+    symlinkSync(inPackage('../node_modules'), join(folder, 'node_modules'));
+    const load = () => import(pathToFileURL(join(folder, 'dist/index.js')));
     const loadError = () =>
-      import(pathToFileURL(join(folder, 'dist/index.js'))).then(
+      load().then(
         () => expect.fail('it loaded'),
         ({ message }) => message,
       );
-    return { folder, loadError };
+    return { folder, load, loadError };
   }
 
   it('says how to build it when it is missing', async () => {
@@ -66,6 +76,27 @@ describe('the addon', () => {
     writeFileSync(join(folder, 'build/Release/memlane.node'), 'not a library');
     expect(await loadError())
       .to.include('does not load')
+      .and.include('memlane.node: file too short')
       .and.include('npm run install');
+  });
+
+  it("takes this Node's prebuilt addon, and no other's", async () => {
+    const withPrebuilt = (abi) => {
+      const copy = unbuilt();
+      const path = `prebuilds/linux-${process.arch}/memlane.abi${abi}.node`;
+      cpSync(inPackage('build/Release/memlane.node'), join(copy.folder, path));
+      return copy;
+    };
+    const abi = Number(process.versions.modules);
+    expect((await withPrebuilt(abi).load()).native.mapHost).to.be.a('function');
+    expect(await withPrebuilt(abi + 1).loadError()).to.include(
+      `no prebuilt one for Node ${process.versions.node} on linux-${process.arch}`,
+    );
+  });
+
+  it("says that it was bundled when its code is in another package's folder", async () => {
+    const { folder, loadError } = unbuilt();
+    writeFileSync(join(folder, 'package.json'), '{ "name": "application", "type": "module" }');
+    expect(await loadError()).to.include('cannot be bundled');
   });
 });

@@ -1,1 +1,3 @@
+import '@memlane/native/built';
+
 export * from '@memlane/transport';

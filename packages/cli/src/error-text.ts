@@ -1,4 +1,5 @@
-import { getSystemErrorMap, types } from 'node:util';
+// Bun and Deno lack getSystemErrorMap. A named import would fail before the loader can refuse them.
+import util, { types } from 'node:util';
 
 /** An error's message, with its line breaks removed. */
 export function oneLineMessage(error: unknown): string {
@@ -9,5 +10,5 @@ export function oneLineMessage(error: unknown): string {
 /** The text for an error's errno, like `strerror`: `no such file or directory`. */
 export function errnoText(error: unknown): string {
   const { errno = 0 } = error as NodeJS.ErrnoException;
-  return getSystemErrorMap().get(errno)?.[1] ?? oneLineMessage(error);
+  return util.getSystemErrorMap().get(errno)?.[1] ?? oneLineMessage(error);
 }

@@ -8,6 +8,19 @@ describe('systemTopology', () => {
     expect(systemTopology()).to.be.instanceOf(Topology).and.equal(systemTopology());
   });
 
+  it('loads the addon for its first device, and nothing before that does', () => {
+    const { stdout } = runChild(`
+      const isLoaded = () => require('node:fs').readFileSync('/proc/self/maps', 'latin1').includes('memlane.node');
+      const own = new memlane.Topology();
+      own.discover();
+      own.distance(own.findByBusId('0a:00.0'), own.findByBusId('0b:00.0'));
+      const shared = memlane.systemTopology();
+      const before = isLoaded();
+      shared.findByBusId('0a:00.0');
+      console.log(JSON.stringify({ before, after: isLoaded() }));`);
+    expect(JSON.parse(stdout)).to.deep.equal({ before: false, after: true });
+  });
+
   it('gives a device the same id in every thread, regardless of lookup order', () => {
     const inWorker = `import(${JSON.stringify(entry)}).then(({ systemTopology }) => {
       const idOf = (busId) => systemTopology().findByBusId(busId).id;

@@ -1,7 +1,8 @@
 // A file of a checkpoint. Every failure to read it names it.
 import { constants, type Stats } from 'node:fs';
 import { open, type FileHandle } from 'node:fs/promises';
-import { getSystemErrorMap } from 'node:util';
+// Bun and Deno lack getSystemErrorMap. A named import would fail before the loader can refuse them.
+import util from 'node:util';
 import { MemlaneError, type ErrorCode } from '@memlane/topology';
 import { readSegments, type Segments } from '@memlane/transport/internal';
 
@@ -26,7 +27,7 @@ export async function reading<T>(path: string, operation: () => Promise<T>): Pro
     return await operation();
   } catch (error) {
     const cause = (error instanceof MemlaneError ? error.cause : error) as NodeJS.ErrnoException;
-    const known = [...getSystemErrorMap().values()].find(([name]) => name === cause.code);
+    const known = [...util.getSystemErrorMap().values()].find(([name]) => name === cause.code);
     const message = `${JSON.stringify(path)} cannot be read: ${known?.[1] ?? cause.message}`;
     throw new MemlaneError(codeByErrno.get(cause.code) ?? 'INVALID_PARAM', message, { cause });
   }

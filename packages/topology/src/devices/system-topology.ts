@@ -1,4 +1,4 @@
-import { native } from '@memlane/native';
+import { loadAddon } from '@memlane/native/internal';
 
 import { Topology } from './topology.js';
 
@@ -9,9 +9,10 @@ let instance: Topology | undefined;
  *
  * The addon assigns the ids, so a bus id has the same `id` in every thread of the process.
  * Each thread has its own `SysDevice` objects, names and user values, and its cache holds the
- * devices that it has looked up or discovered itself.
+ * devices that it has looked up or discovered itself. The first of them loads the addon, which
+ * nothing else in this package needs.
  */
 export function systemTopology(): Topology {
-  instance ??= new Topology({ assignId: (busId) => native.internBusId(busId) });
+  instance ??= new Topology({ assignId: (busId) => loadAddon().internBusId(busId) });
   return instance;
 }
