@@ -23,6 +23,6 @@ step_old_ucx() { TEST_FULL=1 on_oldest_ucx 'tests/network/*.test.js'; }
 run_steps tools build
 use_tools >/dev/null
 # The longest go first, so that both cores stay busy to the end.
-[ $# -gt 0 ] || set -- address kill thread suite node24 channel_kill soak packaging compatibility old_ucx unprivileged
+[ $# -gt 0 ] || set -- packaging address kill thread suite node24 channel_kill soak compatibility old_ucx unprivileged
 run_steps "$@"
 finish 0
