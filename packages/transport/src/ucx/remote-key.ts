@@ -131,7 +131,7 @@ export class RemoteKey extends Resource implements OwnerConnection {
   }
 
   #run<Value = bigint>(submit: () => number): Promise<Value> {
-    return new Promise((reached, failed) => this.#start(submit, { reached, failed }));
+    return new Promise((reached, failed) => this.#start(submit, { reached, failed } as Operation));
   }
 
   #start(submit: () => number, operation: Operation): number {
