@@ -20,13 +20,15 @@ git -C "$root" archive HEAD | tar -x -C "$scratch/source"
 cd "$scratch/source"
 npm ci --include=dev --ignore-scripts --prefer-offline --no-audit --no-fund --loglevel=error
 
+pack() { npm pack --ignore-scripts=false --loglevel=warn --pack-destination "$scratch/made" "$@"; }
+# Packing compiles the TypeScript, so these go first: a type error then fails before the slow part.
+pack --workspace=packages/{topology,transport,protocol,cli}
+
 for major in ${NODE_MAJORS:-20 22 24 26}; do
   echo "Building the addon for Node $major."
   scripts/prebuild.sh "$major"
 done
-
-pack() { npm pack --loglevel=warn --pack-destination "$scratch/made" "$@"; }
-pack --ignore-scripts=false --workspace={native,packages/{topology,transport,protocol,cli}}
+pack --workspace=native
 
 # From a git URL, `memlane` has to bundle its layers. From a registry it depends on them, so that an
 # application shares one copy with the libraries that are built on a layer.
