@@ -48,11 +48,18 @@ describe('UCX in its process', () => {
       .and.not.match(/\b(setenv|unsetenv|putenv)\b/);
   });
 
+  // The error would also name the variables that the tests were started with.
+  const unsetUcx = Object.fromEntries(
+    Object.keys(process.env)
+      .filter((name) => name.startsWith('UCX_'))
+      .map((name) => [name, undefined]),
+  );
+
   for (const [side, where] of Object.entries({ importer: 'here', owner: 'at the owner' })) {
     for (const variable of ['UCX_TLS=self', 'UCX_NET_DEVICES=nothing0']) {
       it(`is not blamed on ports when the ${side} has ${variable}`, async () => {
         const env = { UCX_LOG_LEVEL: 'fatal', ...Object.fromEntries([variable.split('=')]) };
-        const peer = (name) => new Peer({ env: name === side ? env : {} });
+        const peer = (name) => new Peer({ env: { ...unsetUcx, ...(name === side && env) } });
         const owner = await withContext(peer('owner'), { listen: loopback });
         const importer = await withContext(peer('importer'), { transports: ['ucx'] });
         await expectRejection(
