@@ -95,7 +95,8 @@ export class Serving {
       if (trial.mover === 'relay' && !this.#relay) {
         this.#relay = new Worker(process.execPath, [nodeWorker, 'relay']);
         const { target } = await this.ready;
-        await this.#node.call('openRelayed', await this.#relay.call('relay', target));
+        const keys = await this.#relay.call<string[]>('relay', target);
+        await this.#node.call('openRelayed', keys);
       }
       const outcome = await this.#node.call<NodeOutcome>('measure', trial, seconds);
       await this.#engine.call('verify', trial, ...outcome.pairing);
