@@ -3,20 +3,20 @@ import { closeSync, ftruncateSync, openSync, read, rmSync, write } from 'node:fs
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { MemlaneError } from 'memlane/topology';
-import { Mapping, MemoryDomain, notifyAfter } from 'memlane/transport';
+import { declareOps, Mapping, MemoryDomain, notifyAfter } from 'memlane/transport';
 
-/** @import { Access, Extent, MappingFacts, PackedKey, Side, TransferOptions } from 'memlane/transport' */
+/** @import { Extent, MappingAttributes, Side, TransferOptions } from 'memlane/transport' */
 
 class FileMapping extends Mapping {
   /**
    * @param {FileDomain} domain
    * @param {string} path
-   * @param {Pick<MappingFacts, 'byteLength' | 'access' | 'origin'>} facts
+   * @param {Pick<MappingAttributes, 'byteLength' | 'access' | 'origin'>} attributes
    */
-  constructor(domain, path, facts) {
-    const isNew = facts.origin === 'allocated';
-    const file = openSync(path, isNew ? 'wx+' : facts.access === 'read' ? 'r' : 'r+', 0o600);
-    super(domain, { ...facts, type: 'file', device: null, address: null });
+  constructor(domain, path, attributes) {
+    const isNew = attributes.origin === 'allocated';
+    const file = openSync(path, isNew ? 'wx+' : attributes.access === 'read' ? 'r' : 'r+', 0o600);
+    super(domain, { ...attributes, type: 'file', device: null, address: null });
     this.path = path;
     this.file = file;
     // Cleanups run when the last holder in this process has left.
@@ -28,7 +28,19 @@ class FileMapping extends Mapping {
 /** Memory of the type `'file'`, which lives in a folder. */
 export class FileDomain extends MemoryDomain {
   name = 'file';
-  capabilities = { allocates: ['file'], shares: ['file'], ipc: false };
+  capabilities = declareOps(this, {
+    allocator: { types: ['file'], allocate: (byteLength) => this.#create(byteLength) },
+    sharing: {
+      types: ['file'],
+      packKey(mapping, access) {
+        const { type, byteLength, path } = /** @type {FileMapping} */ (mapping);
+        // With needsOwner, the file stays until its importers have left.
+        return { type, byteLength, access, needsOwner: true, details: { path }, descriptors: [] };
+      },
+      unpackKey: async ({ byteLength, access, details }) =>
+        new FileMapping(this, String(details.path), { byteLength, access, origin: 'opened' }),
+    },
+  });
   #folder;
 
   /** @param {string} folder */
@@ -38,30 +50,15 @@ export class FileDomain extends MemoryDomain {
   }
 
   /** @param {number} byteLength */
-  allocate(byteLength) {
+  #create(byteLength) {
     const path = resolve(this.#folder, randomUUID());
     const mapping = new FileMapping(this, path, {
       byteLength,
       access: 'read-write',
       origin: 'allocated',
     });
-    mapping.building(() => ftruncateSync(mapping.file, byteLength));
+    mapping.releaseOnError(() => ftruncateSync(mapping.file, byteLength));
     return mapping;
-  }
-
-  /**
-   * @param {FileMapping} mapping
-   * @param {Access} access
-   * @returns {PackedKey}
-   */
-  packKey({ type, byteLength, path }, access) {
-    // With needsOwner, the file stays until its importers have left.
-    return { type, byteLength, access, needsOwner: true, details: { path }, descriptors: [] };
-  }
-
-  /** @param {PackedKey} key */
-  async unpackKey({ byteLength, access, details }) {
-    return new FileMapping(this, String(details.path), { byteLength, access, origin: 'opened' });
   }
 
   /** @param {Mapping} mapping */
