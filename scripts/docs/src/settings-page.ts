@@ -8,8 +8,10 @@ const path = 'docs/settings.md';
 const code = (text: string | null): string => (text === null ? '' : `\`${text}\``);
 const prose = (text: string): string => text.replace(/[|<*]/g, '\\$&');
 
-const rowOf = ({ variable, option, default: fallback, type, help }: Setting): string =>
-  `| ${[code(variable), code(option), code(fallback), prose(type), prose(help)].join(' | ')} |`;
+const rowOf = ({ variable, option, default: fallback, type }: Setting): string =>
+  `| ${[code(variable), code(option), code(fallback), prose(type)].join(' | ')} |`;
+
+const meaningOf = ({ variable, help }: Setting): string => `- ${code(variable)}: ${prose(help)}`;
 
 const page = `
 <!-- Made by \`npm run docs\`, from topology's \`settings\` and scripts/docs/src/settings-page.ts. -->
@@ -19,9 +21,11 @@ const page = `
 An option of \`createContext\` overrides its variable, which overrides the default. Variables are read
 when a context is created, and \`memlane info\` shows the values in force.
 
-| Variable | Option in \`Config\` | Default | The variable takes | Meaning |
-| - | - | - | - | - |
+| Variable | Option in \`Config\` | Default | The variable takes |
+| - | - | - | - |
 ${settings.map(rowOf).join('\n')}
+
+${settings.map(meaningOf).join('\n')}
 
 As options, times are in milliseconds, sizes are in bytes, names are an array, \`yes\` and \`no\` are
 booleans, and \`all\` and \`none\` are \`null\`. These two are equivalent:
