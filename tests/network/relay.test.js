@@ -1,10 +1,12 @@
 // A listening process shares memory that it has opened on its own machine.
 import { expect } from 'chai';
+import { FileDomain } from '../../examples/file-domain/file-domain.mjs';
 import { counts, nothing } from '../guarantees/support/holds.js';
 import { expectPattern, shareIn } from '../guarantees/support/peers.js';
 import { PythonPeer } from '../python/support/python-peer.js';
+import { scratchFolder } from '../python/support/scratch.js';
 import { pattern, readBytes, sharedKinds } from '../support/bytes.js';
-import { testContext } from '../support/cleanup.js';
+import { owned, testContext } from '../support/cleanup.js';
 import { eventually, expectBytes, expectRejection, expectThrow } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
 import { loopback, needsUcx, remoteContext } from './support/ucx.js';
@@ -102,6 +104,17 @@ describe('a relay', () => {
     expectPattern(await readBytes(context, remote.get('k')), 'a');
     await worker.kill();
     await eventually(() => expect(remote.ownerGone.aborted).to.equal(true));
+  });
+
+  it('refuses a set that also has memory which the network does not serve', async () => {
+    const domains = [owned(new FileDomain(scratchFolder()))];
+    const relay = testContext({ listen: loopback, domains });
+    const opened = (await relay.open(testContext().allocate(8).share())).tensor('uint8', [8]);
+    const own = relay.allocate(8, { type: 'file' }).tensor('uint8', [8]);
+    const mixed = relay.createTensorSet({ opened, own });
+    expectThrow(() => mixed.share(), 'UNSUPPORTED', 'put them in separate sets');
+    for (const tensor of [opened, own])
+      expect(relay.createTensorSet({ tensor }).share()).to.be.a('string');
   });
 
   it('serves its own machine over the network too, and its keys are revoked alone', async () => {

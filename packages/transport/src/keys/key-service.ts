@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { KeyEvent, KeyServer } from '@memlane/native';
+import { MemlaneError } from '@memlane/topology';
 import { addon } from '../base/addon.js';
 import { Resource } from '../base/resource.js';
 import { opsOf, requireOps } from '../domain/declare-ops.js';
@@ -115,6 +116,11 @@ export class KeyService extends Resource {
       if (members) {
         const set = { manifest: mapping, members, access: options.access, handles };
         exposure = remote && exposure && exposeMembers(set, remote.network, exposure);
+        if (!key && !exposure)
+          throw new MemlaneError(
+            'UNSUPPORTED',
+            'This set has opened memory, which is shared only over the network, and memory that the network does not serve; put them in separate sets',
+          );
         batches = key && packMembers(set);
       }
       id = addon.offerKey(
