@@ -201,6 +201,13 @@ describe("Node on Python's memory", () => {
     await python.finish();
     await eventually(() => expect(readdirSync(socketDir)).to.deep.equal([]));
   });
+
+  it('has Python drop the quotes that an env file leaves around the socket folder', async () => {
+    const socketDir = scratchFolder();
+    const python = new PythonPeer({ env: { MEMLANE_SOCKET_DIR: `"${socketDir}"\r` } });
+    await python.run('shared = memlane.allocate(24, type="host").share()');
+    expect(readdirSync(socketDir)).to.have.length(1);
+  });
 });
 
 describe('NumPy and Node', () => {

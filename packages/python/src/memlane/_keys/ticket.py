@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,6 +51,8 @@ def socket_address(service: bytes, socket_dir: str | None) -> str:
 
 def own_socket_dir() -> str | None:
     folder = os.environ.get("MEMLANE_SOCKET_DIR", "").strip()
+    if quoted := re.fullmatch(r"""(["'])(.*)\1""", folder, re.DOTALL):
+        folder = quoted[2].strip()  # `docker --env-file` leaves quotes in.
     return None if folder.lower() in ("", "none") else os.path.abspath(folder)
 
 
