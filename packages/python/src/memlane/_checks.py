@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+import re
 import reprlib
 from collections.abc import Sequence
 from numbers import Real
-from typing import SupportsIndex
+from typing import Literal, SupportsIndex
 
 from ._errors import MemlaneError
 
 # JavaScript's Number.MAX_SAFE_INTEGER, so that every size is exact in Node too.
 MAX_SIZE = 2**53 - 1
 MAX_UINT64 = 2**64 - 1
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_KEY = re.compile(r"ml[a-z]?\d+_[\w-]{60}", re.ASCII)
 
 
 def invalid(name: str, expected: str, value: object) -> MemlaneError:
@@ -36,6 +40,16 @@ def check_integer(name: str, value: object, minimum: int = 0, maximum: int = MAX
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
         raise invalid(name, " or ".join(map(repr, choices)), value)
+
+
+def check_public_text(what: Literal["name", "label"], text: str) -> None:
+    """Refuses a name or a label that UTF-8 cannot hold, or that would show a key to its readers."""
+    if _SURROGATE.search(text):
+        message = f"This {what} has half of a surrogate pair; use valid Unicode"
+        raise MemlaneError("INVALID_PARAM", message)
+    if _KEY.search(text):
+        advice = "pass the name first" if what == "name" else "keep keys out of labels"
+        raise MemlaneError("INVALID_PARAM", f"This {what} is a key; {advice}")
 
 
 def check_timeout(value: object) -> float:

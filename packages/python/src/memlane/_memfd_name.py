@@ -7,15 +7,13 @@ import itertools
 import re
 import time
 
-from ._checks import invalid
+from ._checks import check_public_text, invalid
 from ._errors import MemlaneError
 from ._system import fork
 
 # Linux allows a name 249 bytes, and the other fields take up to about 100.
 _MAX_LABEL_BYTES = 128
 _ESCAPED = re.compile(r"[%\x00-\x1f\x7f-\x9f]")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
-_KEY = re.compile(r"ml[a-z]?\d+_[\w-]{60}", re.ASCII)
 
 _serial = itertools.count(1)
 
@@ -25,17 +23,16 @@ def check_label(label: object) -> None:
         return
     if not isinstance(label, str):
         raise invalid("label", "a str", label)
-    if _SURROGATE.search(label):
-        message = "This label has half of a surrogate pair; use valid Unicode"
-        raise MemlaneError("INVALID_PARAM", message)
-    if len(label) > _MAX_LABEL_BYTES or len(_encode_label(label).encode()) > _MAX_LABEL_BYTES:
+    if (
+        len(label) > _MAX_LABEL_BYTES
+        or len(_encode_label(label).encode(errors="surrogatepass")) > _MAX_LABEL_BYTES
+    ):
         raise MemlaneError(
             "LIMIT",
             f"A label has at most {_MAX_LABEL_BYTES} bytes of UTF-8, where each byte of "
             '"%" or a control character counts as 3; choose a shorter one',
         )
-    if _KEY.search(label):
-        raise MemlaneError("INVALID_PARAM", "This label is a key; keep keys out of labels")
+    check_public_text("label", label)
 
 
 def create_memfd_name(nbytes: int, label: str | None, bus_id: str = "") -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from typing import NamedTuple
 
-from .._checks import invalid
+from .._checks import check_public_text, invalid
 from .._errors import MemlaneError
 
 _MAX_BYTES = 1024
@@ -26,14 +25,9 @@ def check_name(name: object) -> str:
         message = f"A name has at most {_MAX_BYTES} bytes of UTF-8, not {nbytes}"
         raise MemlaneError("LIMIT", f"{message}; choose a shorter one")
     if not name:
-        problem = "is empty; choose some text"
-    elif re.search("[\ud800-\udfff]", name):
-        problem = "has half of a surrogate pair; use valid Unicode"
-    elif re.search(r"ml[a-z]?\d+_[\w-]{60}", name, re.ASCII):
-        problem = "is a key; pass the name first"  # Messages show names, and must never show a key.
-    else:
-        return name
-    raise MemlaneError("INVALID_PARAM", f"This name {problem}")
+        raise MemlaneError("INVALID_PARAM", "This name is empty; choose some text")
+    check_public_text("name", name)
+    return name
 
 
 def address_of(name: str, socket_dir: str | None, uid: int) -> NameAddress:
