@@ -1,7 +1,6 @@
 import { types } from 'node:util';
 import { checkUint64, invalidValue, MemlaneError, type SysDevice } from '@memlane/topology';
-import { allCompleted } from '../base/promises.js';
-import { Resource } from '../base/resource.js';
+import { releaseAll, Resource } from '../base/resource.js';
 import { hex } from '../domain/addresses.js';
 import type { Mapping } from '../domain/mapping.js';
 import type { MemoryDomain } from '../domain/memory-domain.js';
@@ -54,8 +53,8 @@ export class MemHandles extends Resource implements IpcHandles {
       const mappings = [...opened, ...this.#borrowed.values()];
       this.#openings.clear();
       this.#openingsAt.clear();
-      for (const mapping of mappings) mapping.release();
-      this.defer(() => allCompleted(mappings.map((mapping) => mapping.released)));
+      const released = releaseAll(mappings);
+      this.defer(() => released);
     });
   }
 

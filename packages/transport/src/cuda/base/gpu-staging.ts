@@ -1,7 +1,7 @@
 import { MemlaneError } from '@memlane/topology';
 import { Queue } from '../../base/queue.js';
 import { allCompleted, Deferred, type Completion } from '../../base/promises.js';
-import { Resource } from '../../base/resource.js';
+import { releaseAll, Resource } from '../../base/resource.js';
 import { clearTimeout, queueMicrotask, setTimeout, type Timer } from '../../base/timers.js';
 import type { Slab } from './arena.js';
 
@@ -106,8 +106,7 @@ export class GpuStaging extends Resource {
 
   #freeIdle(): Completion {
     clearTimeout(this.#timer);
-    const buffers = this.#idle.splice(0);
-    for (const buffer of buffers) buffer.release();
-    return (this.#freed = allCompleted([this.#freed, ...buffers.map(({ released }) => released)]));
+    const released = releaseAll(this.#idle.splice(0));
+    return (this.#freed = allCompleted([this.#freed, released]));
   }
 }

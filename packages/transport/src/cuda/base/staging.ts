@@ -1,7 +1,7 @@
 import { addon } from '../../base/addon.js';
 import type { HostCopier } from '../../base/host-copier.js';
-import { allCompleted, inParallel, Semaphore } from '../../base/promises.js';
-import { Resource } from '../../base/resource.js';
+import { inParallel, Semaphore } from '../../base/promises.js';
+import { releaseAll, Resource } from '../../base/resource.js';
 import { roundUp } from '../../base/segments.js';
 import { withAddress } from '../../domain/addresses.js';
 import { detachedError, isView, startOf, type Side } from '../../domain/extent.js';
@@ -30,10 +30,7 @@ export class Staging extends Resource {
     const share = Math.floor(maxBytes / shares / 4096) * 4096;
     this.#stageBytes = Math.min(share, thresholds.maxPieceBytes);
     this.#smallBytesLeft = share * (shares - stageCount);
-    this.defer(() => {
-      for (const stage of this.#idleStages) stage.release();
-      return allCompleted(this.#idleStages.map((stage) => stage.released));
-    });
+    this.defer(() => releaseAll(this.#idleStages));
   }
 
   upload(source: Side, target: number, kernels?: boolean): Promise<void> {
