@@ -1,6 +1,7 @@
 import { MemlaneError, systemTopology, type SysDevice } from '@memlane/topology';
 import { addon, nativeCode } from '../../base/addon.js';
 import { labelDevice } from '../../gpu/device-labels.js';
+import { formatUuid } from '../../gpu/uuid.js';
 import { readFeatures, type CudaFeatures } from './features.js';
 
 /** A GPU that this process can see. Its ordinal differs between processes; its UUID does not. */
@@ -31,8 +32,7 @@ export function findCudaDevices(): readonly CudaDevice[] {
 
   const topology = systemTopology();
   return found.map(({ name, busId, uuid, totalBytes, features }, ordinal, all) => {
-    const digits = Buffer.from(uuid).toString('hex');
-    const formatted = digits.replace(/^(.{8})(.{4})(.{4})(.{4})/, 'GPU-$1-$2-$3-$4-');
+    const formatted = `GPU-${formatUuid(uuid)}`;
     // The MIG instances of a card share its bus id. The first is the device that the bus id finds.
     const isFirst = all.findIndex((other) => other.busId === busId) === ordinal;
     const sysDevice = isFirst

@@ -1,7 +1,8 @@
 import { addon } from '../../base/addon.js';
 import type { PointerInfo } from '../../domain/contract.js';
+import { formatUuid } from '../../gpu/uuid.js';
 import { Allocation, typeOfKind, type ZeType } from './allocation.js';
-import { formatUuid, type ZeDevice } from './devices.js';
+import type { ZeDevice } from './devices.js';
 import type { ZeGpus } from './gpus.js';
 
 /** A pointer that a driver knows. */

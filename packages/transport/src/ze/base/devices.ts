@@ -1,6 +1,7 @@
 import { MemlaneError, systemTopology, type SysDevice } from '@memlane/topology';
 import { addon, nativeCode } from '../../base/addon.js';
 import { labelDevice } from '../../gpu/device-labels.js';
+import { formatUuid } from '../../gpu/uuid.js';
 
 /** A GPU that this process can see. Its ordinal differs between processes; its UUID does not. */
 export interface ZeDevice {
@@ -29,11 +30,6 @@ export function findZeDevices(): readonly ZeDevice[] {
     return { ordinal, driver, uuid: formatUuid(uuid), sysDevice };
   });
 }
-
-export const formatUuid = (uuid: Uint8Array): string =>
-  Buffer.from(uuid)
-    .toString('hex')
-    .replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
 
 const noneVisible =
   "Level Zero sees no GPU; install Intel's GPU driver, and check ZE_AFFINITY_MASK and access to /dev/dri";
