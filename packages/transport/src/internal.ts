@@ -24,7 +24,7 @@ export {
   type Timer,
 } from './base/timers.js';
 export { checkInside } from './domain/addresses.js';
-export { checkAllocateArguments } from './domain/checked-ops.js';
+export { allocateOptionNames, checkAllocateArguments } from './domain/checked-ops.js';
 export type { Component } from './domain/component.js';
 export { requireOps } from './domain/declare-ops.js';
 export { checkCopy, checkCounter, checkSide, mappingOf } from './domain/extent.js';

@@ -1,6 +1,6 @@
 import { checkBoolean, checkChoice, checkOptions, MemlaneError } from '@memlane/topology';
 import type { AllocateOptions } from '@memlane/transport';
-import { asPromise, checkNotAborted } from '@memlane/transport/internal';
+import { allocateOptionNames, asPromise, checkNotAborted } from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
 import { ChannelState } from './channel-state.js';
@@ -35,7 +35,7 @@ export class Channel extends ResourceHandle {
 
   /** @internal */
   constructor(context: Context, byteLength: number, options: ChannelOptions = {}) {
-    checkOptions('createChannel', options, ['type', 'device', 'method', 'label', 'delivery']);
+    checkOptions('createChannel', options, [...allocateOptionNames, 'delivery']);
     const { delivery = 'one', ...placement } = options;
     checkChoice('delivery', delivery, ['one', 'all']);
     const pool = context.allocate(byteLength, placement);

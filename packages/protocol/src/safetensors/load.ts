@@ -2,7 +2,12 @@
 import { fileURLToPath } from 'node:url';
 import { checkFunction, checkOptions, invalidValue } from '@memlane/topology';
 import type { AllocateAsyncOptions, Mapping } from '@memlane/transport';
-import { checkNotAborted, releaseAll, whileUsing } from '@memlane/transport/internal';
+import {
+  allocateOptionNames,
+  checkNotAborted,
+  releaseAll,
+  whileUsing,
+} from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { Memory } from '../memory/memory.js';
 import { allocateAsync, checkPlacement } from '../memory/sources.js';
@@ -32,14 +37,7 @@ export async function loadTensors(
 ): Promise<TensorSet> {
   const state = context.live();
   const text = checkPath(path);
-  checkOptions('loadTensors', options, [
-    'type',
-    'device',
-    'method',
-    'label',
-    'signal',
-    'onProgress',
-  ]);
+  checkOptions('loadTensors', options, [...allocateOptionNames, 'signal', 'onProgress']);
   const { onProgress, signal, ...where } = options;
   if (onProgress !== undefined) checkFunction('onProgress', onProgress);
   checkPlacement(state, where);

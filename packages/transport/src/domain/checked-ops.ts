@@ -27,9 +27,12 @@ export interface CountersDeclaration extends Counters {
 
 const allocationMethods: readonly AllocationMethod[] = ['vmm', 'legacy', 'fabric'];
 
+/** Every call that allocates takes these. */
+export const allocateOptionNames = ['type', 'device', 'method', 'label'] as const;
+
 const allocateOptions = {
-  allocate: ['type', 'device', 'method', 'label'],
-  allocateAsync: ['type', 'device', 'method', 'label', 'signal'],
+  allocate: allocateOptionNames,
+  allocateAsync: [...allocateOptionNames, 'signal'],
 } as const;
 
 /**
