@@ -6,5 +6,5 @@ export { contiguousPlacement, PerfProcess } from './perf/perf-process.js';
 export { runScenarios, type Report } from './perf/run.js';
 export { scenarios } from './perf/scenarios.js';
 export { copyToPeer } from './perf/scenarios/copies.js';
-export { shuffled } from './perf/shuffled.js';
 export { median, medianSeconds, sample } from './perf/timing.js';
+export { shuffled } from './shuffled.js';

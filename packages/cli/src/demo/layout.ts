@@ -1,7 +1,7 @@
 // The layout of the demo's pool: an array of equal slots, followed by an 8-byte counter.
-import { randomInt } from 'node:crypto';
 import type { Content } from '../content/content.js';
 import { generatedContent } from '../content/generated.js';
+import { shuffled } from '../shuffled.js';
 
 export const blockBytes = 32 << 10;
 
@@ -19,12 +19,7 @@ export interface Layout {
 }
 
 export function shuffledLayout(byteLength: number): Layout {
-  const slots = new Uint32Array(Math.ceil(byteLength / blockBytes));
-  for (let block = 1; block < slots.length; block++) {
-    const other = randomInt(block + 1);
-    slots[block] = slots[other];
-    slots[other] = block;
-  }
+  const slots = shuffled(Math.ceil(byteLength / blockBytes));
   const counterOffset = slots.length * blockBytes;
   return { byteLength, slots, counterOffset, poolBytes: counterOffset + 8 };
 }

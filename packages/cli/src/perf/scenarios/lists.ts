@@ -2,7 +2,7 @@ import type { Memory, MemList, Region } from '@memlane/protocol';
 import { kernelSource } from '../kernels.js';
 import type { Placement } from '../perf-process.js';
 import { GiB, KiB, MiB, type Measurement, type Harness } from '../harness.js';
-import { shuffled } from '../shuffled.js';
+import { shuffled } from '../../shuffled.js';
 
 type Call = 'put' | 'get';
 

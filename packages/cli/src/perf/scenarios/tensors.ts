@@ -7,7 +7,7 @@ import {
   type Tensor,
 } from '@memlane/protocol';
 import type { Harness, Measurement } from '../harness.js';
-import { shuffled } from '../shuffled.js';
+import { shuffled } from '../../shuffled.js';
 import { median } from '../timing.js';
 
 /** Each layer is [2, blocks, tokens, 8, headSize] in bfloat16. */
