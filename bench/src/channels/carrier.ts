@@ -11,7 +11,7 @@ export interface Answer {
   readonly sum: number;
 }
 
-export const sampleStride = 4096;
+const sampleStride = 4096;
 
 export function sampleSum(bytes: Uint8Array): number {
   let sum = 0;

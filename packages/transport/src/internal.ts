@@ -13,7 +13,7 @@ export {
   Semaphore,
 } from './base/promises.js';
 export { Queue, type Place } from './base/queue.js';
-export { releaseAll, releaseOnRejection, whileUsing } from './base/resource.js';
+export { releaseAll, whileUsing } from './base/resource.js';
 export { roundUp, Segments } from './base/segments.js';
 export { maxTimerDelay, startTimeout } from './base/timeout.js';
 export {
@@ -47,8 +47,8 @@ export { Lease, type LeaseConfig } from './keys/lease.js';
 export { checkListen, type ListenOptions } from './keys/listening.js';
 export { malformedGrant, type Grant } from './keys/messages.js';
 export type { Importer, Offer, OfferOptions } from './keys/offer.js';
-export { openSetKey, type OpenedSet } from './keys/members.js';
-export { openChannelKey, openKey, type Opener } from './keys/open-key.js';
+export { openSetKey } from './keys/members.js';
+export { openChannelKey, openKey } from './keys/open-key.js';
 export { decodeTicket, encodeTicket, mayBeHere } from './keys/ticket.js';
 export { checkName } from './names/address.js';
 export { nextKey } from './names/lookup.js';

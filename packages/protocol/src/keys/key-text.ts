@@ -8,7 +8,7 @@ const version = 1;
 const checksumBytes = 4;
 
 /** Longer text is refused without being parsed. A key has from 64 to 520 characters. */
-export const maxKeyLength = 4096;
+const maxKeyLength = 4096;
 
 /** What a key opens: the letter in its prefix, and the call that takes it. */
 const keyKinds = {

@@ -6,7 +6,7 @@ import { malformedGrant } from '@memlane/transport/internal';
 import { isJsonObject, parseJsonObject, type Json, type JsonObject } from '../json.js';
 import { checkFootprint, type Footprint, type TensorLayout } from '../tensors/geometry.js';
 
-export const setLimits = {
+const setLimits = {
   tensors: 1_000_000,
   /** Each is up to two mappings in an importer, of the 65,530 that Linux allows by default. */
   allocations: 16_384,

@@ -57,11 +57,7 @@ export function routeCopy(
   return copyByRoute(routeOfCopy(source, target, hostDomain), source, target, options);
 }
 
-export function routeExtents(
-  source: Extent,
-  target: Extent,
-  options: TransferOptions = {},
-): Promise<void> {
+function routeExtents(source: Extent, target: Extent, options: TransferOptions): Promise<void> {
   return copyByRoute(domainFor([source.mapping, target.mapping]), source, target, options);
 }
 
