@@ -10,7 +10,7 @@ import { checkNotify, notifyAfter } from './notify.js';
 import type { Pairs } from './pairs.js';
 
 /** Double buffering: one piece is read while the other is written. */
-const relay = { pieceBytes: 8 << 20, piecesInFlight: 2 };
+const staging = { pieceBytes: 8 << 20, piecesInFlight: 2 };
 
 /** One of the mappings' own domains that reaches them all, preferring one that opened a key. */
 export function domainFor(mappings: readonly Mapping[]): MemoryDomain | undefined {
@@ -99,14 +99,14 @@ function acrossDomains(
 type Copy = (source: Side, target: Side) => Promise<void>;
 
 /** Copies in pieces: `read` copies each one to a host buffer, and `write` copies it from there. */
-export function relayThroughHost(
+export function stageThroughHost(
   source: Side,
   target: Side,
   read: Copy,
   write: Copy,
 ): Promise<void> {
   const { byteLength } = source;
-  const { pieceBytes, piecesInFlight } = relay;
+  const { pieceBytes, piecesInFlight } = staging;
   return inParallel(Math.ceil(byteLength / pieceBytes), piecesInFlight, async (piece) => {
     const offset = piece * pieceBytes;
     const length = Math.min(pieceBytes, byteLength - offset);
@@ -116,14 +116,14 @@ export function relayThroughHost(
   });
 }
 
-/** Relays with each side's own domain. The caller holds both mappings. */
+/** Reads and writes with each side's own domain. The caller holds both mappings. */
 export function copyThroughHost(
   source: Extent,
   target: Extent,
   options: TransferOptions = {},
 ): Promise<void> {
   const inherited = pieceOptions(options);
-  return relayThroughHost(
+  return stageThroughHost(
     source,
     target,
     (piece, host) => source.mapping.domain.copy(piece, host, inherited),

@@ -10,7 +10,7 @@ import { isView, mappingOf, type Extent, type Side } from '../../domain/extent.j
 import type { Mapping } from '../../domain/mapping.js';
 import { notifyAfter } from '../../domain/notify.js';
 import type { Pairs } from '../../domain/pairs.js';
-import { relayThroughHost } from '../../domain/routes.js';
+import { stageThroughHost } from '../../domain/routes.js';
 import { isCopyOnWrite } from '../../shm/shm-mapping.js';
 import { canAccess } from './devices.js';
 import type { ZeGpu } from './gpu.js';
@@ -38,7 +38,7 @@ export function copyList(
 
 function move(source: Side, target: Side, signal?: AbortSignal): Promise<void> {
   const gpu = gpuFor([mappingOf(source), mappingOf(target)]);
-  if (!gpu) return relayThroughHost(source, target, move, move);
+  if (!gpu) return stageThroughHost(source, target, move, move);
   if (isView(source) && isCopyOnWrite(source)) return bounce(source, target as Extent);
   return withExactAddress(source, (from) =>
     withExactAddress(target, (to) =>
@@ -56,7 +56,7 @@ function bounce(source: ArrayBufferView, target: Extent): Promise<void> {
         const from = start + (piece as Extent).offset - target.offset;
         return addon.copySegmentsAsync(Float64Array.of(from, to, piece.byteLength));
       });
-    return relayThroughHost(target, target, read, move);
+    return stageThroughHost(target, target, read, move);
   });
 }
 
