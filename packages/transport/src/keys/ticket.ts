@@ -29,11 +29,11 @@ export function socketAddress(service: Uint8Array, socketDir: string | null): st
 
 export function encodeTicket(ticket: Ticket): Uint8Array {
   const folder = Buffer.from(ticket.socketDir ?? '');
-  const cachedIds = Buffer.alloc(8);
-  cachedIds.writeUInt32LE(ticket.machine, 0);
-  cachedIds.writeUInt32LE(ticket.network, 4);
+  const ids = Buffer.alloc(8);
+  ids.writeUInt32LE(ticket.machine, 0);
+  ids.writeUInt32LE(ticket.network, 4);
   const { service, secret, seal } = ticket;
-  const parts = [cachedIds, service, secret, seal, Uint8Array.of(folder.length), folder];
+  const parts = [ids, service, secret, seal, Uint8Array.of(folder.length), folder];
   if (ticket.listener) {
     const { port } = ticket.listener;
     const host = Buffer.from(ticket.listener.host);
