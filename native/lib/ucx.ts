@@ -43,8 +43,8 @@ export interface UcxFunctions extends DeprecatedUcxFunctions {
   ): MemoryAccessor;
 
   /**
-   * Loads libucp and starts its thread on the first call, and returns its version. Any of the environment `variables`
-   * that are unset are set during the load.
+   * Loads libucp and starts its thread on the first call, and returns its version. Any of the
+   * environment `variables` that are unset are set during the load.
    */
   ucxLoad(path: string, variables: readonly string[]): [number, number, number];
   /**

@@ -3,7 +3,10 @@ import { StridedList } from '@memlane/transport/internal';
 import type { RouteStats } from '../diagnostics/transfer-meter.js';
 import type { ContextState } from './context-state.js';
 
-/** What is alive now. Memory that was released still counts while a list or a transfer holds it. */
+/**
+ * What is alive now, and the transfers so far. Memory that was released still counts while a list
+ * or a transfer holds it.
+ */
 export interface Stats {
   /** Memory that the context allocated or wrapped. */
   readonly allocations: number;

@@ -14,7 +14,7 @@ import { Offer, type OfferOptions } from './offer.js';
 import { prepareFolder, SocketFile } from './socket-file.js';
 import { localIds, ticketId, socketAddress, ticketSizes } from './ticket.js';
 
-/** Each opened key is one connection. */
+/** Limits local connections, one for each opened key, and separately the keys open over links. */
 export const maxConnections = 65536;
 
 /** Milliseconds after which a connection that has sent no request is closed. */

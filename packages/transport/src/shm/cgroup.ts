@@ -1,4 +1,4 @@
-// How much more memory this process's control groups allow. Python's `limits.py` agrees.
+// How much more memory this process's control groups allow. Python's is in `limits.py`.
 import { readFileSync } from 'node:fs';
 
 /** Where one version of cgroups keeps the memory controller's figures. */
