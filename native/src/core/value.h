@@ -5,6 +5,7 @@
 #include <new>
 #include <string>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -43,11 +44,16 @@ Value Number(T number) {
   return static_cast<double>(number);
 }
 
-// Returns the result of `work`. If `work` throws, returns that as a Failure.
+// Returns the result of `work`, if it has one. If `work` throws, returns that as a Failure.
 template <typename Work>
 Value CatchFailure(Work&& work) {
   try {
-    return work();
+    if constexpr (std::is_void_v<decltype(work())>) {
+      work();
+      return {};
+    } else {
+      return work();
+    }
   } catch (const Failure& failure) {
     return failure;
   } catch (const std::bad_alloc&) {

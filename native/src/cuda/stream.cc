@@ -51,7 +51,6 @@ void Stream::Drain() {
     Event end(context_);
     end.Record(get());
     end.Drain();
-    return Value();
   });
 }
 
@@ -81,7 +80,6 @@ void Event::Drain() {
   CatchFailure([this] {
     const auto start = Clock::now();
     while (!IsComplete()) std::this_thread::sleep_for(PollInterval(Clock::now() - start, false));
-    return Value();
   });
 }
 

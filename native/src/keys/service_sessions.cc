@@ -15,7 +15,6 @@ std::optional<wire::Kind> KeyService::StartSession(const OfferSpec& spec, uint64
     connection.session = spec.exposure->Serve(connection.socket.fd());
     ++sessions_;
     AddToEpoll(connection.fd(), id);
-    return Value();
   });
   if (std::holds_alternative<Failure>(outcome)) return wire::Kind::kTooManyConnections;
   return std::nullopt;

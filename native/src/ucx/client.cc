@@ -17,7 +17,7 @@ Failure Refusal(Outcome outcome, std::string text) {
                            : outcome == Outcome::kNoSuchKey ? "RELEASED"
                            : outcome == Outcome::kFailed    ? "FAILED"
                                                             : "MALFORMED";
-  return {"peer", code, text.empty() ? "it refused the request" : std::move(text)};
+  return PeerFailure(code, text.empty() ? "it refused the request" : std::move(text));
 }
 
 void Append(Ranges& ranges, uint64_t address, uint64_t size) {
@@ -135,12 +135,12 @@ void Client::Run() {
       for (const OperationPtr& operation : operations) Begin(operation);
     }
     if (replies_before_farewell_ && replies_handled_ >= *replies_before_farewell_) {
-      throw Failure{"peer", "RELEASED", "it has released the memory"};
+      throw PeerFailure("RELEASED", "it has released the memory");
     }
     // `now` was read before the sleep, so that a pause of this process is not taken for a timeout
     // of the peer.
     if (requests_in_flight_ && now - last_traffic_ >= settings_->peer_timeout) {
-      throw Failure{"peer", "SILENT", "it did not answer"};
+      throw PeerFailure("SILENT", "it did not answer");
     }
   }
 }
@@ -269,7 +269,7 @@ void Client::StartTimeout(Pending& pending) {
 }
 
 void Client::Handle(Message& message) {
-  const Failure malformed{"peer", "MALFORMED", "it sent a reply that matches no request"};
+  const Failure malformed = PeerFailure("MALFORMED", "it sent a reply that matches no request");
   Reply reply;
   if (message.header_size < sizeof reply) throw malformed;
   std::memcpy(&reply, message.header, sizeof reply);

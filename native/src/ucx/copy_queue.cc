@@ -29,10 +29,7 @@ bool CopyQueue::Progress(Clock::time_point now, bool is_idle) {
   bool progressed = false;
   while (is_running()) {
     bool has_ended = true;
-    const Value outcome = CatchFailure([&] {
-      has_ended = running_.front().copy->IsComplete();
-      return Value();
-    });
+    const Value outcome = CatchFailure([&] { has_ended = running_.front().copy->IsComplete(); });
     if (!has_ended) return progressed;
     Batch batch = std::move(running_.front());
     running_.pop_front();
@@ -53,10 +50,8 @@ void CopyQueue::Clear() {
 void CopyQueue::StartNext() {
   Batch batch = std::exchange(next_, {});
   batch.since = Clock::now();
-  const Value outcome = CatchFailure([&] {
-    batch.copy = batch.accessor->StartCopy(direction_, batch.parts);
-    return Value();
-  });
+  const Value outcome =
+      CatchFailure([&] { batch.copy = batch.accessor->StartCopy(direction_, batch.parts); });
   batch.copy ? running_.push_back(std::move(batch)) : batch.Complete(outcome);
 }
 

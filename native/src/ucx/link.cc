@@ -49,10 +49,7 @@ struct RunningLinks {
 
 // Runs `copy`, and passes null or its failure to `done`.
 void CopyNow(const std::function<void()>& copy, const CopyQueue::Done& done) {
-  const Value outcome = CatchFailure([&] {
-    copy();
-    return Value();
-  });
+  const Value outcome = CatchFailure(copy);
   done(std::get_if<Failure>(&outcome));
 }
 
@@ -107,10 +104,7 @@ void Link::Wake() {
 
 void Link::Main() {
   pthread_setname_np(pthread_self(), "memlane-link");
-  Value reason = CatchFailure([&] {
-    Run();
-    return Value();
-  });
+  Value reason = CatchFailure([&] { Run(); });
   const Failure* const failure = std::get_if<Failure>(&reason);
   if (failure && !is_wired_up_ && std::strcmp(failure->source, "peer") != 0)
     Handshake::SendFailure(socket_, *failure);

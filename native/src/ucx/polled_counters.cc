@@ -72,10 +72,7 @@ PolledCounters::ByAddress::iterator PolledCounters::PollSome(ByAddress::iterator
   }
 
   Bytes bytes(total);
-  const Value gathered = CatchFailure([&] {
-    accessor_.Gather(spans, bytes.data(), false);
-    return Value();
-  });
+  const Value gathered = CatchFailure([&] { accessor_.Gather(spans, bytes.data(), false); });
   const bool has_failed = std::holds_alternative<Failure>(gathered);
 
   auto counter = first;

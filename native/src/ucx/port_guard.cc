@@ -70,10 +70,7 @@ PortGuard::PortGuard(std::optional<Endpoint>& endpoint,
 
 PortGuard::~PortGuard() {
   if (is_closed_) return;
-  const Value outcome = CatchFailure([&] {
-    Close();
-    return Value();
-  });
+  const Value outcome = CatchFailure([&] { Close(); });
   // Closing the endpoint in the usual way would progress the worker.
   if (std::holds_alternative<Failure>(outcome)) endpoint_->Abandon();
 }
