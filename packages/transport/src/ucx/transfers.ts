@@ -19,7 +19,7 @@ import { SliceReader } from '../strided/slices.js';
 import type { StridedPairs } from '../strided/strided-pairs.js';
 import { RemoteMapping } from './remote-mapping.js';
 
-interface Route {
+interface LinkRoute {
   readonly remote: RemoteMapping;
   readonly verb: 'put' | 'get';
   readonly accessor: MemoryAccessor;
@@ -34,7 +34,10 @@ export function nativeAccessTo(mapping: Mapping): NativeAccessOps | undefined {
 }
 
 /** Returns `undefined` unless exactly one side is remote. A view has no mapping. */
-function routeBetween(source: Mapping | undefined, target: Mapping | undefined): Route | undefined {
+function routeBetween(
+  source: Mapping | undefined,
+  target: Mapping | undefined,
+): LinkRoute | undefined {
   const verb = target instanceof RemoteMapping ? 'put' : 'get';
   const [local, remote] = verb === 'put' ? [source, target] : [target, source];
   if (!(remote instanceof RemoteMapping)) return undefined;
@@ -57,10 +60,10 @@ export function copyOverLink(source: Side, target: Side, options: TransferOption
 
 /** The pieces that have one route. They become one operation. */
 class Batch {
-  readonly route: Route;
+  readonly route: LinkRoute;
   readonly #segments = new Segments();
 
-  constructor(route: Route) {
+  constructor(route: LinkRoute) {
     this.route = route;
   }
 
