@@ -65,7 +65,8 @@ _REFUSALS: dict[int, tuple[ErrorCode, str]] = {
     ),
     Kind.WRONG_TRANSPORT: (
         "UNREACHABLE",
-        "This key's owner serves it only over UCX; add shm and cuda_ipc to its transports",
+        "This key is served only over the network, which Python does not use; if it is a relay's, "
+        "open the first key, and otherwise add shm and cuda_ipc to its owner's transports",
     ),
 }
 
