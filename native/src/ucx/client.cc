@@ -20,6 +20,8 @@ Failure Refusal(Outcome outcome, std::string text) {
   return PeerFailure(code, text.empty() ? "it refused the request" : std::move(text));
 }
 
+Failure BadReply() { return PeerFailure("MALFORMED", "it sent a reply that matches no request"); }
+
 void Append(Ranges& ranges, uint64_t address, uint64_t size) {
   if (!ranges.empty() && ranges.back().address + ranges.back().size == address) {
     ranges.back().size += size;
@@ -269,9 +271,8 @@ void Client::StartTimeout(Pending& pending) {
 }
 
 void Client::Handle(Message& message) {
-  const Failure malformed = PeerFailure("MALFORMED", "it sent a reply that matches no request");
   Reply reply;
-  if (message.header_size < sizeof reply) throw malformed;
+  if (message.header_size < sizeof reply) throw BadReply();
   std::memcpy(&reply, message.header, sizeof reply);
   if (reply.outcome == Outcome::kFarewell) {
     replies_before_farewell_ = reply.value;
@@ -280,7 +281,7 @@ void Client::Handle(Message& message) {
   if (reply.outcome == Outcome::kKeyReleased)
     return Report("released", {{"key", Number(reply.value)}});
   const auto found = pending_.find(reply.id);
-  if (found == pending_.end()) throw malformed;
+  if (found == pending_.end()) throw BadReply();
   Pending& pending = found->second;
   const Operation& operation = *pending.operation;
   const auto complete = [this, id = reply.id](Value result) {
@@ -292,12 +293,12 @@ void Client::Handle(Message& message) {
     const std::string text(message.header + sizeof reply, message.header + message.header_size);
     complete(Refusal(reply.outcome, text));
   } else if (operation.verb == Verb::kOpen) {
-    if (message.size > wire::kMaxBytes) throw malformed;
+    if (message.size > wire::kMaxBytes) throw BadReply();
     ReceiveAnswer(message, complete);
   } else if (operation.verb != Verb::kGet) {
     complete(BigInt{reply.value});
   } else {
-    if (message.size != pending.size || pending.local.empty()) throw malformed;
+    if (message.size != pending.size || pending.local.empty()) throw BadReply();
     ReceiveInto(
         {operation.accessor, std::exchange(pending.local, {}), operation.allows_kernels}, message,
         [complete](const Failure* failure) { complete(failure ? Value(*failure) : BigInt{0}); });

@@ -31,7 +31,8 @@ export class RemoteKey extends Resource implements OwnerConnection {
   #hasBlocked = false;
 
   readonly #listener: KeyListener = {
-    done: ({ id, ...result }) => {
+    done: (result) => {
+      const { id } = result;
       if (!result.error) this.#take(id)?.reached(result.value);
       else if (result.error.code !== 'RELEASED')
         this.#take(id)?.failed(operationError(result.error));
@@ -78,15 +79,16 @@ export class RemoteKey extends Resource implements OwnerConnection {
   /**
    * Each segment is a local address for `accessor`, an offset in the owner's memory, and a length.
    */
-  async transfer(
+  transfer(
     verb: 'put' | 'get',
     accessor: MemoryAccessor,
     segments: Segments,
     { kernels }: TransferOptions = {},
   ): Promise<void> {
-    const { handle } = this.#link;
-    await this.#run(() =>
-      addon.ucxTransfer(handle, verb, accessor, segments.view(), this.#number, kernels),
+    const submit = (): number =>
+      addon.ucxTransfer(this.#link.handle, verb, accessor, segments.view(), this.#number, kernels);
+    return new Promise((resolve, failed) =>
+      this.#start(submit, { reached: () => resolve(), failed }),
     );
   }
 
