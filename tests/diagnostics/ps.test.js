@@ -159,6 +159,17 @@ shared.key`,
     await eventually(async () => expect(await ps(label)).to.deep.equal([]));
   });
 
+  it('puts the row with the most bytes first', async () => {
+    const [context, label] = [testContext(), uniqueLabel()];
+    const sizes = { small: [100], large: [5000], many: [3000, 3000] };
+    const held = Object.entries(sizes).flatMap(([name, each]) =>
+      each.map((size) => context.allocate(size, { type: 'host', label: `${label} ${name}` })),
+    );
+    const rows = rowsWith(await output(['ps']), label);
+    expect(rows.map((row) => row.split(' ').at(-1))).to.deep.equal(['many', 'large', 'small']);
+    for (const memory of held) memory.release();
+  });
+
   it('costs unshared GPU memory no fd', async function () {
     needsStandIn(this); // The real driver keeps fds of its own.
     const context = testContext();

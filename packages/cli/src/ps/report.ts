@@ -8,7 +8,7 @@ import type { Allocation, Holder, Owner } from './allocations.js';
 /** The label is last, so that no character's width can disturb the columns. */
 const heading = ['OWNER', 'TYPE', 'DEVICE', 'COUNT', 'SIZE', 'AGE', 'HELD BY', 'LABEL'];
 
-/** Formats the human-readable output of `memlane ps`. Allocations that are alike share a row. */
+/** The table of `memlane ps`. Allocations that are alike share a row, and the largest row is first. */
 export function formatAllocations(allocations: readonly Allocation[]): string[] {
   if (allocations.length === 0) return ["No process of this user holds memlane's memory."];
   const groups = new Map<string, Allocation[]>();
@@ -19,9 +19,10 @@ export function formatAllocations(allocations: readonly Allocation[]): string[] 
     groups.set(likeness, group);
     group.push(allocation);
   }
+  const rows = [...groups.values()].sort((a, b) => bytesOf(b) - bytesOf(a)).map(row);
   const orphans = allocations.filter(({ owner }) => ['released', 'exited'].includes(owner.state));
   return [
-    ...table([heading.map(bold), ...[...groups.values()].map(row)]),
+    ...table([heading.map(bold), ...rows]),
     '',
     orphans.length > 0
       ? `${total(allocations)}; only importers hold ${total(orphans)}.`
@@ -29,11 +30,11 @@ export function formatAllocations(allocations: readonly Allocation[]): string[] 
   ];
 }
 
-const sizeOf = (allocations: readonly Allocation[]): string =>
-  formatSize(allocations.reduce((sum, { byteLength }) => sum + byteLength, 0));
+const bytesOf = (allocations: readonly Allocation[]): number =>
+  allocations.reduce((sum, { byteLength }) => sum + byteLength, 0);
 
 const total = (allocations: readonly Allocation[]): string =>
-  `${sizeOf(allocations)} in ${formatCount(allocations.length, 'allocation')}`;
+  `${formatSize(bytesOf(allocations))} in ${formatCount(allocations.length, 'allocation')}`;
 
 /** The first of the group is its oldest. */
 function row(group: readonly Allocation[]): string[] {
@@ -43,7 +44,7 @@ function row(group: readonly Allocation[]): string[] {
     type,
     device ?? '-',
     String(group.length),
-    sizeOf(group),
+    formatSize(bytesOf(group)),
     formatAge(age),
     holders.map(formatProcess).join(', '),
     escapeControls(label ?? '-'),
