@@ -113,7 +113,7 @@ describe('MEMLANE_LOG_LEVEL', () => {
       'debug: transfer call=copy source=buffer target=host byteLength=100 route=shm duration',
     ]);
     expect(debug.slice(3).join('\n')).to.match(
-      /^debug: open kind=memory duration error=".*new key"$/,
+      /^debug: open kind=memory duration error="STALE_KEY: .*new key"$/,
     );
     expect(info).to.deep.equal([]);
   });

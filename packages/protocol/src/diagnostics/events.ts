@@ -1,7 +1,7 @@
 // Publishes allocations, opens and transfers on `diagnostics_channel`, and logs them at `debug`.
 import { channel, type Channel } from 'node:diagnostics_channel';
 import { inspect } from 'node:util';
-import { log, type MemoryType, type SysDevice } from '@memlane/topology';
+import { log, MemlaneError, type MemoryType, type SysDevice } from '@memlane/topology';
 import { performance } from '@memlane/transport/internal';
 
 /** What every event has. It is published when its operation has ended. */
@@ -89,6 +89,7 @@ function formatEvent(event: DiagnosticEvent): string {
 
 function formatField(name: string, value: unknown): string {
   if (name === 'duration') return `${(value as number).toFixed(3)}ms`;
+  if (value instanceof MemlaneError) return JSON.stringify(`${value.code}: ${value.message}`);
   // An abort's reason may be anything.
   const text = name === 'error' && !(value instanceof Error) ? inspect(value) : String(value);
   return /^[\w.:/-]+$/.test(text) ? text : JSON.stringify(text);
