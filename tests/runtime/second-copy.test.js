@@ -62,6 +62,8 @@ describe('with a second copy of memlane in the process', () => {
     await expectNamed(() => context.put(other.createLocalMemList([theirs]), remote));
     await expectNamed(() => context.copy(pattern(64), ours, { stream: other.createStream() }));
     await expectNamed(() => context.allocate(64, { device }));
+    const slot = await other.createChannel(4096, sharedKinds.host).reserve(8);
+    await expectNamed(() => context.createChannel(4096, sharedKinds.host).send(slot));
     await expectNamed(() => createContext({ domains: [other.domains[0]] }));
   });
 

@@ -17,6 +17,7 @@ const checkedClasses = new Map([
   ['PackedList', { word: /\bPackedList\b/, member: 'checkAlive' }],
   ['Pairs', { word: /\bPairs\b/, member: 'checkAlive' }],
   ['Region', { word: /\bRegion\b/, member: 'extent' }],
+  ['Slot', { word: /\breserve\(\)/, member: 'fill' }],
   ['Stream', { word: /\bStream\b/, member: 'synchronize' }],
   ['SysDevice', { word: /\bSysDevice\b/, member: 'toJSON' }],
   ['Tensor', { word: /\bTensor\b/, member: 'stack' }],
