@@ -33,15 +33,19 @@ export interface HostFunctions {
   ): ArrayBuffer;
   /** Detaches a buffer from `mappingBuffer`. */
   detach(buffer: ArrayBuffer): void;
+  /** Detaches any view's buffer, if that is allowed. Unless they are held, this frees its bytes. */
+  discard(view: ArrayBufferView): void;
   /**
    * Keeps a view's bytes at their address, even if its buffer is transferred or garbage collected.
    */
   holdView(view: ArrayBufferView): Addressed<'view'>;
 
+  /** With `streams`, it uses non-temporal stores. */
   copyHost(
     source: Address | ArrayBufferView,
     target: Address | ArrayBufferView,
     byteLength: number,
+    streams?: boolean,
   ): void;
   /** Copies each `source, target, byteLength` triple. */
   copySegments(segments: Float64Array): void;

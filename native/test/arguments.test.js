@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { native, transferPtxPath } from '@memlane/native';
@@ -188,6 +188,20 @@ describe("the addon's argument checks", () => {
     const view = new Uint8Array(8);
     structuredClone(view.buffer, { transfer: [view.buffer] });
     await expectRefused('copyHost', [new Uint8Array(8), view, 8]);
+  });
+
+  it("discard a view's buffer, unless that cannot be detached, and keep held bytes", () => {
+    const bytes = randomBytes(1 << 16);
+    const view = new Uint8Array(bytes);
+    const held = native.holdView(view);
+    const fixed = [new SharedArrayBuffer(8), new WebAssembly.Memory({ initial: 1 }).buffer];
+    for (const each of [view, view, ...fixed.map((buffer) => new Uint8Array(buffer))])
+      native.discard(each);
+    expect([view, ...fixed].map(({ byteLength }) => byteLength)).to.deep.equal([0, 8, 1 << 16]);
+    const copy = Buffer.alloc(bytes.length + 3).subarray(3);
+    native.copyHost(held.address, copy, bytes.length, true);
+    expect(copy.equals(bytes)).to.equal(true);
+    native.release(held);
   });
 
   it('let a handle be released twice, after which its buffer reads as zeros', async () => {

@@ -83,6 +83,15 @@ void Detach(Info info) {
   buffer->Detach(private_key).FromMaybe(false);
 }
 
+void Discard(Info info) {
+  if (!info[0]->IsArrayBufferView())
+    return Throw("discard", BadArgument("argument 1 must be an ArrayBufferView"));
+  const auto buffer = info[0].As<v8::ArrayBufferView>()->Buffer();
+  // A buffer with a detach key throws, which is not an error here.
+  const Nan::TryCatch ignored;
+  if (buffer->IsDetachable()) buffer->Detach({}).FromMaybe(false);
+}
+
 // nan accepts only an int per call, and V8 aborts if the total goes below zero.
 void ReportExternalMemory(Info info) {
   thread_local int64_t reported = 0;
@@ -107,6 +116,7 @@ void Initialize(v8::Local<v8::Object> target) {
   Nan::SetMethod(target, "keepAlive", KeepAlive);
   Nan::SetMethod(target, "keepAliveForGpuReleases", KeepAliveForGpuReleases);
   Nan::SetMethod(target, "detach", Detach);
+  Nan::SetMethod(target, "discard", Discard);
   Nan::SetMethod(target, "reportExternalMemory", ReportExternalMemory);
 }
 

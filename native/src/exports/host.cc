@@ -117,7 +117,12 @@ void ExportHost(Exports& exports) {
   exports.Add("copyHost", [](const Arguments& args) -> Value {
     const size_t size = args.Size(2);
     const uint64_t source = args.AddressOrView(0, size), target = args.AddressOrView(1, size);
-    if (size) std::memmove(ToPointer(target), ToPointer(source), size);
+    const bool streams = !args.IsUndefined(3) && args.Boolean(3);
+    if (size && streams) {
+      StreamingCopier{}.Copy(ToPointer<uint8_t>(target), ToPointer<uint8_t>(source), size);
+    } else if (size) {
+      std::memmove(ToPointer(target), ToPointer(source), size);
+    }
     return {};
   });
 

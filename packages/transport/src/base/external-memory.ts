@@ -106,3 +106,11 @@ export function releaseForgotten(resource: { release(): void }): void {
   forgotten += before - total;
   peak = 0;
 }
+
+/**
+ * Frees a view's bytes now, and not at the next garbage collection, by detaching its buffer. It
+ * leaves alone a buffer that has other bytes too, such as Node's pool, or that cannot be detached.
+ */
+export function discard(view: Uint8Array): void {
+  if (view.length > 0 && view.length === view.buffer.byteLength) addon.discard(view);
+}

@@ -65,3 +65,8 @@ function split(segments: Segments, parts: number): Float64Array[] {
   }
   return part.count > 0 ? [...full, part.view()] : full;
 }
+
+/** Copies to the start of `target` with non-temporal stores, which bypass the cache. */
+export function copyUncached(source: Uint8Array, target: Uint8Array): void {
+  addon.copyHost(source, target, source.length, true);
+}
