@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomInt } from 'node:crypto';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { text } from 'node:stream/consumers';
@@ -83,6 +84,18 @@ describe('diagnostics_channel', () => {
       { call: 'copy', source: 'host', target: 'cuda', byteLength, route: 'cuda_copy' },
       { call: 'put', source: 'host', target: 'cuda', byteLength, route: 'cuda_ipc', error },
     ]);
+  });
+
+  it("publishes each copy of a batch in its own call's async context", async () => {
+    const [context, storage, seen] = [testContext(), new AsyncLocalStorage(), []];
+    const [from, to] = [0, 1].map(() => context.allocate(64, { type: 'cuda' }));
+    const listener = ({ byteLength }) => seen.push([byteLength, storage.getStore()]);
+    subscribe('memlane:transfer', listener);
+    afterTest(() => unsubscribe('memlane:transfer', listener));
+    afterTest(() => storage.disable());
+    const copy = (n) => context.copy(from.region(8 * n, n), to.region(8 * n, n));
+    await Promise.all([1, 2, 3].map((n) => storage.run(n, copy, n)));
+    expect(seen.toSorted()).to.deep.equal([1, 2, 3].map((n) => [n, n]));
   });
 });
 

@@ -4,6 +4,7 @@ import { TapeDomain } from '../../packages/protocol/test/support/tape-domain.js'
 import { loopback, needsUcx, remoteContext } from '../network/support/ucx.js';
 import { pattern, sharedKinds } from '../support/bytes.js';
 import { owned, testContext } from '../support/cleanup.js';
+import { needsStandIn, standIn } from '../support/driver.js';
 import { eventually, expectRejection } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
 
@@ -90,6 +91,21 @@ describe('stats()', () => {
       mixed: { transfers: 2, bytes: 2 * size, errors: 1 },
       tape: { transfers: 0, bytes: 0, errors: 1 },
     });
+  });
+
+  it('counts each copy of a batch, and frees its memory, whether it completes or fails', async function () {
+    needsStandIn(this);
+    const context = testContext();
+    const memories = [0, 1, 2].map(() => context.allocate(64, { type: 'cuda' }));
+    const [from, ...targets] = memories;
+    const copyAll = () => targets.map((to) => context.copy(from, to));
+    await Promise.all(copyAll());
+    standIn.failCall();
+    const failing = copyAll();
+    for (const memory of memories) memory.release();
+    for (const copy of failing) await expectRejection(copy, 'DRIVER');
+    await Promise.all(memories.map(({ released }) => released));
+    expect(context.stats().routes.cuda_copy).to.deep.equal({ transfers: 2, bytes: 128, errors: 2 });
   });
 });
 

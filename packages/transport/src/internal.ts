@@ -1,8 +1,9 @@
 // What only memlane's own upper layers use. It may change in any release.
 export { checkNotAborted, onAbort, unlessAborted } from './base/abort.js';
 export { withErrorMapping } from './base/addon.js';
-export { releaseForgotten, trackExternalMemory } from './base/external-memory.js';
+export { discard, releaseForgotten, trackExternalMemory } from './base/external-memory.js';
 export { readSegments } from './base/file-reads.js';
+export { copyUncached } from './base/host-copier.js';
 export { maySpin, startPolling, yieldIfDue } from './base/polling.js';
 export {
   allCompleted,
@@ -10,7 +11,9 @@ export {
   Deferred,
   inParallel,
   repeatInParallel,
+  resolved,
   Semaphore,
+  SharedReaction,
 } from './base/promises.js';
 export { Queue, type Place } from './base/queue.js';
 export { releaseAll, whileUsing } from './base/resource.js';

@@ -43,7 +43,7 @@ export interface TransferEvent extends DiagnosticEvent {
   readonly route: string;
 }
 
-type Fields<E> = Omit<E, keyof DiagnosticEvent>;
+export type Fields<E> = Omit<E, keyof DiagnosticEvent>;
 
 /** The end of one operation that somebody listens to. Call one of the two, once. */
 export interface Span<E> {

@@ -1,7 +1,7 @@
 import { MemlaneError } from '@memlane/topology';
 import type { Mapping, Side } from '@memlane/transport';
-import { asPromise, type Route } from '@memlane/transport/internal';
-import { common, transferEvents, type TransferEvent } from './events.js';
+import { asPromise, SharedReaction, type Route } from '@memlane/transport/internal';
+import { common, transferEvents, type Fields, type Span, type TransferEvent } from './events.js';
 
 /** The totals of one route, since the context was created. */
 export interface RouteStats {
@@ -15,6 +15,14 @@ export interface RouteStats {
 type Totals = { -readonly [Name in keyof RouteStats]: number };
 type End = Side | { readonly mappings: readonly Mapping[] };
 
+interface Measured {
+  /** The route's. */
+  readonly name: string;
+  readonly byteLength: number;
+  /** Unset if nobody listens. */
+  readonly event: { span: Span<TransferEvent>; fields: Fields<TransferEvent> } | undefined;
+}
+
 function typeOf(end: End): string {
   if (ArrayBuffer.isView(end)) return 'buffer';
   return 'mappings' in end ? common(end.mappings.map(({ type }) => type)) : end.mapping.type;
@@ -23,6 +31,12 @@ function typeOf(end: End): string {
 /** Counts one context's transfers by route, and publishes each. */
 export class TransferMeter {
   readonly #totals = new Map<string, Totals>();
+  readonly #ends = new SharedReaction<Measured>((transfers, failure) => {
+    for (const transfer of transfers) {
+      if (failure) this.#recordFailure(transfer, failure.error);
+      else this.#recordSuccess(transfer);
+    }
+  });
 
   /** Calls `start`, and settles as it does, once the outcome has been recorded. */
   measure(
@@ -35,32 +49,31 @@ export class TransferMeter {
   ): Promise<void> {
     const name = route?.name ?? 'mixed';
     const span = transferEvents.start();
-    const fields = span && {
-      call,
-      source: typeOf(source),
-      target: typeOf(target),
-      byteLength,
-      route: name,
+    const event = span && {
+      span,
+      fields: { call, source: typeOf(source), target: typeOf(target), byteLength, route: name },
     };
-    return asPromise(start).then(
-      () => {
-        const totals = this.#totalsOf(name);
-        totals.transfers++;
-        totals.bytes += byteLength;
-        if (fields) span.end(fields);
-      },
-      (error: unknown) => {
-        // A bad argument is not the route's failure, even if its domain was the one to notice.
-        if (error instanceof MemlaneError && error.code === 'INVALID_PARAM') throw error;
-        this.#totalsOf(name).errors++;
-        if (fields) span.fail(fields, error);
-        throw error;
-      },
-    );
+    const started = asPromise(start);
+    // An event is published in its own call's async context, so its transfer shares no promise.
+    return this.#ends.after(event ? started.then() : started, { name, byteLength, event });
   }
 
   snapshot(): Record<string, RouteStats> {
     return Object.fromEntries(Array.from(this.#totals, ([name, totals]) => [name, { ...totals }]));
+  }
+
+  #recordSuccess({ name, byteLength, event }: Measured): void {
+    const totals = this.#totalsOf(name);
+    totals.transfers++;
+    totals.bytes += byteLength;
+    event?.span.end(event.fields);
+  }
+
+  #recordFailure({ name, event }: Measured, error: unknown): void {
+    // A bad argument is not the route's failure, even if its domain was the one to notice.
+    if (error instanceof MemlaneError && error.code === 'INVALID_PARAM') return;
+    this.#totalsOf(name).errors++;
+    event?.span.fail(event.fields, error);
   }
 
   #totalsOf(name: string): Totals {

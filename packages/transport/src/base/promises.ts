@@ -42,6 +42,39 @@ export function allCompleted(completions: readonly Completion[]): Completion {
   });
 }
 
+/**
+ * Reacts to the completion of operations. Those that have one promise, as the copies of a GPU batch
+ * do, share one reaction and one result, which costs far less than a promise for each.
+ */
+export class SharedReaction<T> {
+  readonly #react: (items: T[], failure: { error: unknown } | undefined) => void;
+  #latest: { completion: Promise<void>; items: T[]; result: Promise<void> } | undefined;
+
+  constructor(react: (items: T[], failure: { error: unknown } | undefined) => void) {
+    this.#react = react;
+  }
+
+  /** Settles as `completion` does, once `react` has been called with `item` among its items. */
+  after(completion: Promise<void>, item: T): Promise<void> {
+    if (this.#latest?.completion === completion) {
+      this.#latest.items.push(item);
+      return this.#latest.result;
+    }
+    const items = [item];
+    const end = (failure?: { error: unknown }): void => {
+      if (this.#latest?.items === items) this.#latest = undefined;
+      this.#react(items, failure);
+      if (failure) throw failure.error;
+    };
+    const result = Promise.resolve(completion).then(
+      () => end(),
+      (error: unknown) => end({ error }),
+    );
+    this.#latest = { completion, items, result };
+    return result;
+  }
+}
+
 /** Operations that were started one by one, and must all end before their failure is reported. */
 export class Outstanding {
   hasFailed = false;

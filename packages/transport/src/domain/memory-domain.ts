@@ -1,5 +1,5 @@
 import { invalidValue, type SysDevice } from '@memlane/topology';
-import type { Completion } from '../base/promises.js';
+import { asPromise, SharedReaction, type Completion } from '../base/promises.js';
 import type { Capabilities, TransferOptions } from './contract.js';
 import { writeElement } from './element.js';
 import { checkCopy, mappingOf, type Extent, type Side } from './extent.js';
@@ -8,6 +8,10 @@ import type { Mapping, MemElemHandle } from './mapping.js';
 import { checkNotify, notifyAfter } from './notify.js';
 import { unsupported } from './ops.js';
 import { Pairs } from './pairs.js';
+
+const copyEnds = new SharedReaction<(Mapping | undefined)[]>((copies) => {
+  for (const used of copies) for (const mapping of used) mapping?.endUse();
+});
 
 /**
  * One way to reach memory, as UCX's memory domain is. Every domain copies: `copy` and `copyList`
@@ -31,27 +35,18 @@ export abstract class MemoryDomain extends FlatContract {
   /** Whether its transfers can use the mapping. It must be able to use any `ArrayBufferView`. */
   abstract reaches(mapping: Mapping): boolean;
 
-  async copy(source: Side, target: Side, options: TransferOptions = {}): Promise<void> {
-    checkCopy(source, target);
-    const from = this.#checkReach(mappingOf(source));
-    const to = this.#checkReach(mappingOf(target));
-    const counter = checkNotify(options);
-    from?.beginUse();
-    to?.beginUse();
-    counter?.beginUse();
-    try {
-      if (options.signal) {
-        await allowAbort(options.signal);
-        checkCopy(source, target); // A view's buffer may have been detached meanwhile.
-      }
-      await (source.byteLength === 0
-        ? notifyAfter(undefined, options)
-        : this.startCopy(source, target, options));
-    } finally {
-      from?.endUse();
-      to?.endUse();
-      counter?.endUse();
-    }
+  copy(source: Side, target: Side, options: TransferOptions = {}): Promise<void> {
+    return asPromise(() => {
+      checkCopy(source, target);
+      const from = this.#checkReach(mappingOf(source));
+      const to = this.#checkReach(mappingOf(target));
+      const used = [from, to, checkNotify(options)];
+      for (const mapping of used) mapping?.beginUse();
+      const copied = options.signal
+        ? this.#copyUnlessAborted(source, target, options)
+        : asPromise(() => this.#copy(source, target, options));
+      return copyEnds.after(copied, used);
+    });
   }
 
   async copyList(pairs: Pairs, options: TransferOptions = {}): Promise<void> {
@@ -98,6 +93,17 @@ export abstract class MemoryDomain extends FlatContract {
       );
     });
     return notifyAfter(copied, options);
+  }
+
+  #copy(source: Side, target: Side, options: TransferOptions): Completion {
+    if (source.byteLength === 0) return notifyAfter(undefined, options);
+    return this.startCopy(source, target, options);
+  }
+
+  async #copyUnlessAborted(source: Side, target: Side, options: TransferOptions): Promise<void> {
+    await allowAbort(options.signal);
+    checkCopy(source, target); // A view's buffer may have been detached meanwhile.
+    await this.#copy(source, target, options);
   }
 
   #checkReach(mapping: Mapping | undefined): Mapping | undefined {
