@@ -66,20 +66,39 @@ const maxTurnTime = 0.5;
 let nextTurn: Completion;
 let turnEnds = 0;
 
+/** Reading the clock can cost more than an operation, so a fast loop reads it only this often. */
+const callsPerReading = 8;
+/** A loop is fast if that many calls took less than this many milliseconds. */
+const maxFastTime = 0.02;
+let lastReading = 0;
+let callsToSkip = 0;
+
 /**
  * An operation that completed synchronously returns this. It is usually `undefined`, and after
  * `maxTurnTime` a promise of the next turn. Without it, a loop that awaits such operations would
  * starve timers and sockets.
  */
 export function yieldIfDue(): Completion {
+  if (callsToSkip > 0) {
+    callsToSkip--;
+    return undefined;
+  }
   const now = performance.now();
-  if (nextTurn) return now > turnEnds ? nextTurn : undefined;
+  const isFast = now - lastReading < maxFastTime;
+  lastReading = now;
+  if (!nextTurn) startTurn(now);
+  else if (now > turnEnds) return nextTurn;
+  else if (isFast) callsToSkip = callsPerReading - 1;
+  return undefined;
+}
+
+function startTurn(now: number): void {
   turnEnds = now + maxTurnTime;
   nextTurn = new Promise((resolve) => {
     setImmediate(() => {
       nextTurn = undefined;
+      callsToSkip = 0;
       resolve();
     });
   });
-  return undefined;
 }
