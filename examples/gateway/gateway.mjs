@@ -17,7 +17,7 @@ const server = createServer(async (request, response) => {
   let slot, reply;
   try {
     slot = await channel.reserve(byteLength, { signal: client.signal });
-    await slot.fill(request);
+    await slot.fill(request, { detach: true });
     reply = await channel.request(slot, { header: shape, signal: client.signal });
     response.end(Buffer.from(reply.bytes)); // A copy, since the socket may write after release().
   } catch (error) {

@@ -33,18 +33,19 @@ function ringsAt(position) {
     });
     writer.recall((writer.position - Math.min(left, 4096)) | 0);
     reader.readHead();
-    reader.read();
+    reader.take();
   }
   return { writer, reader, at: layout.messages.start + (position % layout.messages.capacity) };
 }
 
-function readInNode(position, head, bytes) {
+/** `method` is `take`, which reads messages, or `read`, which reads answers and notices. */
+function readInNode(position, head, bytes, method = 'take') {
   const { reader, at } = ringsAt(position);
   memory.fill(0, at, at + 8192).set(bytes, at);
   memory.writeUInt32LE(head, layout.messages.head);
   reader.readHead();
   const records = [];
-  for (let record; (record = reader.read());) records.push(record);
+  for (let record; (record = reader[method]());) records.push(record);
   return { records, corruption: reader.corruption ?? null };
 }
 
@@ -100,7 +101,7 @@ describe("a channel's rings", () => {
         byteLength,
         header: header ? JSON.parse(header) : undefined,
       };
-      expect([reader.readHead(), reader.read(), reader.read()]).to.deep.equal([
+      expect([reader.readHead(), reader.take(), reader.take()]).to.deep.equal([
         true,
         record,
         undefined,
@@ -126,6 +127,7 @@ describe("a channel's rings", () => {
     const seen = new Set();
     const property = fc.asyncProperty(heads, nearTo(valid), async (head, bytes) => {
       const [node, other] = [readInNode(0, head, bytes), await readInPython(0, head, bytes)];
+      expect(readInNode(0, head, bytes, 'read')).to.deep.equal(node);
       seen.add(node.corruption);
       // Python also refuses a header that has spaces around it, or is not UTF-8.
       if (other.corruption?.includes('JSON')) node.records.splice(other.records.length);

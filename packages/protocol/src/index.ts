@@ -24,6 +24,7 @@ export {
   type SendOptions,
 } from './channels/channel.js';
 export type { ChannelStats, Delivery } from './channels/dispatcher.js';
+export type { FillOptions } from './channels/fill.js';
 export { Inbox, type OpenChannelOptions } from './channels/inbox.js';
 export { Message, type ReplyOptions } from './channels/message.js';
 export { Reply, Slot, type ReleaseOptions } from './channels/payload.js';

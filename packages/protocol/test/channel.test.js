@@ -201,6 +201,34 @@ describe('a channel', () => {
     await expectRejection(channel.send(slot), 'RELEASED');
   });
 
+  it('resolves `released`, whether it is read before the release or after', async () => {
+    const { channel, inbox } = await connected();
+    const slot = await channel.reserve(64);
+    const replying = channel.request(slot);
+    const message = await inbox.receive();
+    const early = message.released;
+    await message.reply(await inbox.reserve(8));
+    const reply = await replying;
+    expect(await isPending(early)).to.equal(true);
+    for (const payload of [message, slot, reply, message, slot, reply]) payload.release();
+    await Promise.all([early, slot.released, reply.released]);
+    expect(channel.stats()).to.include({ held: 0, freeBytes: 4 * KiB, receivers: 1 });
+    expectThrow(() => reply.bytes, 'RELEASED', 'This reply');
+    expectThrow(() => message.region, 'RELEASED', 'This message');
+  });
+
+  it('lets the event loop turn in a loop that never waits, even if it slows down', async () => {
+    const { channel } = await connected();
+    for (let i = 0; i < 20_000; i++) (await channel.reserve(8)).release();
+    let [hasTurned, slowCalls] = [false, 0];
+    setImmediate(() => (hasTurned = true));
+    for (; !hasTurned && slowCalls < 100; slowCalls++) {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+      (await channel.reserve(8)).release();
+    }
+    expect(slowCalls).to.be.at.most(10);
+  });
+
   it('keeps a released slot for as long as a transfer or a list uses it', async function () {
     needsStandIn(this);
     const { context, channel } = await connected(4 * KiB, { type: 'cuda' });
@@ -316,6 +344,63 @@ for (const type of ['host', 'cuda']) {
       const filling = slot.fill(new PassThrough());
       slot.release();
       await expectRejection(filling, 'RELEASED');
+    });
+
+    it('rejects for a stream that closes early or has ended, a signal, and a second fill', async () => {
+      const [{ slot }, stream, aborter] = [
+        await setUp(4),
+        new PassThrough(),
+        new AbortController(),
+      ];
+      const closing = slot.fill(stream);
+      await expectRejection(slot.fill(Readable.from([])), 'INVALID_PARAM', 'being filled');
+      stream.destroy();
+      await expectRejection(closing, 'INVALID_PARAM', 'Premature close');
+
+      const ended = Readable.from([pattern(4)]);
+      await slot.fill(ended);
+      await expectRejection(slot.fill(ended), 'INVALID_PARAM', 'ended after 0');
+
+      const left = new PassThrough();
+      const aborted = slot.fill(left, { signal: aborter.signal });
+      aborter.abort('because');
+      expect(await reasonOf(aborted)).to.equal('because');
+      expect([left.isPaused(), left.eventNames()]).to.deep.equal([
+        true,
+        new PassThrough().eventNames(),
+      ]);
+      await expectRejection(slot.fill(left, { detach: 1 }), 'INVALID_PARAM', 'detach');
+    });
+
+    it('detaches chunks only if asked, and only those that have a buffer to themselves', async () => {
+      for (const detach of [undefined, true]) {
+        const shared = new Uint8Array(new SharedArrayBuffer(50));
+        shared.set(pattern(50, 1));
+        const [whole, parent] = [2, 3].map((seed) => new Uint8Array(pattern(MiB + seed, seed)));
+        const pieces = [parent.subarray(0, 77), whole, shared, parent.subarray(77)];
+        const expected = Buffer.concat(pieces);
+        const { context, slot } = await setUp(expected.length);
+        await slot.fill(Readable.from(pieces), { detach });
+        expectBytes(await readBytes(context, slot.region), expected);
+        const lengths = [whole, parent, shared].map(({ length }) => length);
+        expect(lengths).to.deep.equal([detach ? 0 : MiB + 2, MiB + 3, 50]);
+      }
+    });
+
+    it("detaches the chunks of an HTTP body, and the connection's next body is whole", async () => {
+      const bodies = [bytes, pattern(12_000, 1), pattern(1, 2), pattern(150_000, 3)];
+      const server = createServer(async (request, response) => {
+        const { context, slot } = await setUp(Number(request.headers['content-length']));
+        await slot.fill(request, { detach: true });
+        response.end(await readBytes(context, slot.region));
+      });
+      afterTest(() => void server.close().closeAllConnections());
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      for (const body of bodies) {
+        const url = `http://127.0.0.1:${server.address().port}`;
+        const response = await fetch(url, { method: 'POST', body });
+        expectBytes(Buffer.from(await response.arrayBuffer()), body);
+      }
     });
 
     it('leaves an HTTP server able to answer a body that is too long', async () => {

@@ -13,7 +13,7 @@ memory = memoryview(pages).cast("B")
 
 
 def ring_at(position):
-    ring = Ring(memory, ctypes.addressof(pages), RING)
+    ring = Ring(pages, RING)
     ring.position = ring._seen = position
     return ring, RING.start + position % RING.capacity
 

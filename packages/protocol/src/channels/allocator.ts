@@ -2,7 +2,7 @@
 
 /** A range of the pool, in a list of all ranges by offset. No two free ones are neighbours. */
 export interface Block {
-  readonly offset: number;
+  offset: number;
   size: number;
   previous: Block | undefined;
   next: Block | undefined;
@@ -28,45 +28,51 @@ export class Allocator {
 
   /** Returns `undefined` only if no free block is large enough. */
   allocate(byteLength: number): Block | undefined {
-    const block = this.#find(byteLength);
-    if (!block) return undefined;
-    this.#takeFromBin(block);
+    const free = this.#find(byteLength);
+    if (!free) return undefined;
     const size = Math.ceil(byteLength / this.#alignment) * this.#alignment;
-    if (block.size > size) {
-      const { offset, next } = block;
-      const rest = {
-        offset: offset + size,
-        size: block.size - size,
-        previous: block,
-        next,
-        index: -1,
-      };
-      if (next) next.previous = rest;
-      block.next = rest;
-      block.size = size;
-      this.#addToBin(rest);
-    }
-    this.freeBytes -= block.size;
-    return block;
+    const taken = free.size > size ? this.#split(free, size) : this.#takeFromBin(free);
+    this.freeBytes -= taken.size;
+    return taken;
   }
 
   /** Returns the size of the free block that it has become a part of. */
   free(block: Block): number {
     this.freeBytes += block.size;
     const { previous, next } = block;
-    if (next && next.index >= 0) join(block, this.#takeFromBin(next));
-    const whole =
-      previous && previous.index >= 0 ? join(this.#takeFromBin(previous), block) : block;
-    this.#addToBin(whole);
-    return whole.size;
+    if (next && next.index >= 0) block.size += unlink(this.#takeFromBin(next));
+    if (previous && previous.index >= 0) {
+      this.#resize(previous, previous.size + unlink(block));
+      return previous.size;
+    }
+    this.#addToBin(block);
+    return block.size;
+  }
+
+  /** Cuts a block from the start of a free one. */
+  #split(free: Block, size: number): Block {
+    const { offset, previous } = free;
+    const block = { offset, size, previous, next: free, index: -1 };
+    if (previous) previous.next = block;
+    free.previous = block;
+    free.offset += size;
+    this.#resize(free, free.size - size);
+    return block;
+  }
+
+  #resize(free: Block, size: number): void {
+    const isMoved = binOf(size) !== binOf(free.size);
+    if (isMoved) this.#takeFromBin(free);
+    free.size = size;
+    if (isMoved) this.#addToBin(free);
   }
 
   /** Prefers the block that was freed last, which may still be in a cache. */
   #find(size: number): Block | undefined {
     const own = binOf(size);
-    for (let bin = own; bin < this.#bins.length; bin++) {
-      const block = this.#bins[bin].at(-1);
-      if (block && block.size >= size) return block;
+    for (let i = own; i < this.#bins.length; i++) {
+      const bin = this.#bins[i];
+      if (bin.length > 0 && bin[bin.length - 1].size >= size) return bin[bin.length - 1];
     }
     return this.#bins[own].findLast((block) => block.size >= size);
   }
@@ -84,11 +90,12 @@ export class Allocator {
   }
 }
 
-function join(first: Block, second: Block): Block {
-  first.size += second.size;
-  first.next = second.next;
-  if (second.next) second.next.previous = first;
+/** Removes a block that is joining the one before it, and returns its size. */
+function unlink(block: Block): number {
+  const { previous, next } = block;
+  if (previous) previous.next = next;
+  if (next) next.previous = previous;
   // A dead block in the old generation would keep every later one from being collected young.
-  second.previous = second.next = undefined;
-  return first;
+  block.previous = block.next = undefined;
+  return block.size;
 }

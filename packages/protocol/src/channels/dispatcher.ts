@@ -5,7 +5,7 @@ import type { Memory } from '../memory/memory.js';
 import { events, layout } from './endpoint.js';
 import type { Reply, Slot } from './payload.js';
 import { Pool } from './pool.js';
-import { atOnce, Progress, type ChannelEnd, type Wait } from './progress.js';
+import { doneAtOnce, Progress, type ChannelEnd, type Wait } from './progress.js';
 import type { Outgoing, Receiver } from './receiver.js';
 import { makeRecord, recordKinds } from './ring.js';
 
@@ -66,7 +66,7 @@ export class Dispatcher implements ChannelEnd {
     const message = this.#makeMessage(recordKinds.message, sending);
     if (this.#tryToQueue(message, sending)) {
       this.wakePeers();
-      return atOnce(undefined);
+      return doneAtOnce();
     }
     const wait = this.progress.wait<undefined>(sending.signal, () => unblock());
     const unblock = this.#block(message, sending, wait, () => wait.resolve(undefined));
@@ -103,7 +103,7 @@ export class Dispatcher implements ChannelEnd {
     receiver.poll();
     const untaken = receiver.recall();
     if (this.delivery === 'one') this.#requeue(untaken);
-    else for (const { slot } of untaken) void slot?.drop();
+    else for (const { slot } of untaken) slot?.drop();
     const { corruption } = receiver.endpoint;
     receiver.disconnect(corruption ? `wrote ${corruption}, and was disconnected` : 'died or left');
     this.progress.schedule();
@@ -169,8 +169,8 @@ export class Dispatcher implements ChannelEnd {
 
   #makeMessage(kind: number, { slot, header }: Sending): Outgoing {
     const record = makeRecord(kind, ++this.#lastId, header, slot?.offset, slot?.byteLength);
-    slot?.resource.retain();
-    return { record, slot: slot?.resource, reply: undefined, place: undefined, offer: undefined };
+    slot?.span.retain();
+    return { record, slot: slot?.span, reply: undefined, place: undefined, offer: undefined };
   }
 
   #tryToQueue(message: Outgoing, { ready }: Sending): boolean {
@@ -193,7 +193,7 @@ export class Dispatcher implements ChannelEnd {
   ): () => void {
     const place = this.#blocked.push({ message, onQueued, isReady: !ready });
     const unblock = (): void => {
-      if (this.#blocked.remove(place)) void message.slot?.drop();
+      if (this.#blocked.remove(place)) message.slot?.drop();
     };
     ready?.then(
       () => {
@@ -237,7 +237,7 @@ export class Dispatcher implements ChannelEnd {
       message.slot?.retain();
       receiver.offer(message);
     }
-    void message.slot?.drop();
+    message.slot?.drop();
   }
 
   #requeue(messages: Outgoing[]): void {
@@ -259,15 +259,21 @@ export class Dispatcher implements ChannelEnd {
 
   /** A lone receiver has no rival, so its ring is filled ahead of time. */
   #chooseReceiver(size: number): Receiver | undefined {
-    const isAlone = this.#receivers.length === 1;
+    if (this.#receivers.length !== 1) return this.#chooseLeastLoaded(size);
+    const receiver = this.#receivers[0];
+    return receiver.endpoint.messages.hasRoom(size, maxQueuedBytes) ? receiver : undefined;
+  }
+
+  #chooseLeastLoaded(size: number): Receiver | undefined {
     let receiver: Receiver | undefined;
     let minLoad = Infinity;
     for (const other of this.#receivers) {
-      const load = isAlone ? 0 : other.load;
-      if (load < minLoad && other.endpoint.messages.hasRoom(size, maxQueuedBytes))
-        [receiver, minLoad] = [other, load];
+      const { load } = other;
+      if (load >= minLoad || !other.endpoint.messages.hasRoom(size, maxQueuedBytes)) continue;
+      receiver = other;
+      minLoad = load;
     }
-    if (isAlone || !receiver) return receiver;
+    if (!receiver) return undefined;
     this.#recallTimer ??= setTimeout(() => this.#recallOverdue(), recallInterval).unref();
     return this.#takeTurn(receiver);
   }
@@ -296,7 +302,7 @@ export class Dispatcher implements ChannelEnd {
     message.reply = undefined;
     if (this.#queued.remove(message.place)) {
       this.#queuedBytes -= message.record.size;
-      void message.slot?.drop();
+      message.slot?.drop();
     } else {
       message.offer?.item.receiver.abort(message.offer);
     }

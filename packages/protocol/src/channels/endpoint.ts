@@ -96,6 +96,7 @@ export class Endpoint {
     for (let record; (record = this.#incoming.read());) {
       if (!handle(record)) this.#incoming.corruption = 'a record that answers nothing';
     }
+    this.#incoming.writeTail();
     this.notify(events.room);
   }
 
@@ -122,9 +123,8 @@ export class Endpoint {
 
   /** Wakes the other end, if it is asleep and wants that event. */
   notify(event: number): void {
-    const [words, mask] = [this.#words, this.#peersMask];
-    if (Atomics.load(words, mask) & event && Atomics.exchange(words, mask, 0) !== 0)
-      this.#socket.wake();
+    const isWanted = Atomics.load(this.#words, this.#peersMask) & event;
+    if (isWanted && Atomics.exchange(this.#words, this.#peersMask, 0) !== 0) this.#socket.wake();
   }
 
   /** Asks to be woken by these events. The caller must then read the rings once more. */

@@ -6,8 +6,8 @@ import type { Memory } from '../memory/memory.js';
 import { Endpoint, events } from './endpoint.js';
 import { Message } from './message.js';
 import type { Slot } from './payload.js';
-import { ownPool, Pool } from './pool.js';
-import { atOnce, Progress, type ChannelEnd, type Wait } from './progress.js';
+import { ownPool, Pool, type Span } from './pool.js';
+import { atOnce, doneAtOnce, Progress, type ChannelEnd, type Wait } from './progress.js';
 import { makeRecord, recordKinds, type IncomingRecord } from './ring.js';
 
 export class InboxState extends Resource implements ChannelEnd {
@@ -19,7 +19,7 @@ export class InboxState extends Resource implements ChannelEnd {
   readonly #receives = new Queue<Wait<Message | null>>();
   /** By id: the requests that have no answer yet, and the slots of replies that the channel holds. */
   readonly #unanswered = new Map<number, Message>();
-  readonly #lent = new Map<number, Resource>();
+  readonly #lent = new Map<number, Span>();
 
   /** It takes ownership of the socket and both pools. */
   constructor(
@@ -47,10 +47,15 @@ export class InboxState extends Resource implements ChannelEnd {
     this.#endpoint.prefetch = Math.min(count, 2 ** 31 - 1);
   }
 
+  /** Takes the next message, if there is one and no earlier call awaits it. */
+  tryToReceive(): Message | undefined {
+    this.progress.schedule();
+    return this.#receives.size === 0 ? this.#take() : undefined;
+  }
+
   /** Resolves to `null` if the channel has ended. */
   receive(signal: AbortSignal | undefined): Promise<Message | null> {
-    this.progress.schedule();
-    const message = this.#receives.size === 0 ? this.#take() : undefined;
+    const message = this.tryToReceive();
     if (message) return atOnce(message);
     const wait = this.progress.wait<Message | null>(signal, () => {
       this.#receives.remove(place);
@@ -72,19 +77,19 @@ export class InboxState extends Resource implements ChannelEnd {
   reply(id: number, slot: Slot | undefined, header: string, ready?: Promise<void>): Promise<void> {
     const record = makeRecord(recordKinds.reply, id, header, slot?.offset, slot?.byteLength);
     this.#unanswered.delete(id);
-    slot?.resource.retain();
+    slot?.span.retain();
     const post = (): Promise<void> => {
       this.checkNotReleased();
-      if (slot && this.#endpoint.isClosed) void slot.resource.drop();
-      else if (slot) this.#lent.set(id, slot.resource);
-      if (this.#endpoint.post(record)) return atOnce(undefined);
+      if (slot && this.#endpoint.isClosed) slot.span.drop();
+      else if (slot) this.#lent.set(id, slot.span);
+      if (this.#endpoint.post(record)) return doneAtOnce();
       const wait = this.progress.wait<undefined>(undefined, () => undefined);
       this.#endpoint.afterBacklog(() => wait.resolve(undefined));
       return wait.promise;
     };
     if (!ready) return post();
     return ready.then(post, (error: unknown) => {
-      void slot?.resource.drop();
+      slot?.span.drop();
       this.answer(recordKinds.decline, id);
       throw error;
     });
@@ -100,7 +105,7 @@ export class InboxState extends Resource implements ChannelEnd {
 
   /** Call this once the channel's owner has unmapped the pool for replies. */
   reclaim(): void {
-    for (const slot of this.#lent.values()) void slot.drop();
+    for (const slot of this.#lent.values()) slot.drop();
     this.#lent.clear();
     this.disconnect();
   }
@@ -137,7 +142,7 @@ export class InboxState extends Resource implements ChannelEnd {
   #take(): Message | undefined {
     const ring = this.#endpoint.messages;
     const { position } = ring;
-    const record = ring.read() ?? (ring.readHead() ? ring.read() : undefined);
+    const record = ring.take() ?? (ring.readHead() ? ring.take() : undefined);
     if (ring.position !== position) this.#endpoint.notify(events.room);
     if (!record) return undefined;
     const { kind, id, offset, byteLength } = record;
@@ -154,7 +159,7 @@ export class InboxState extends Resource implements ChannelEnd {
 
   readonly #handleNotice = ({ kind, id }: IncomingRecord): boolean => {
     if (kind === recordKinds.release) {
-      void this.#lent.get(id)?.drop();
+      this.#lent.get(id)?.drop();
       return this.#lent.delete(id);
     }
     // An abort may have crossed with the answer.

@@ -14,7 +14,7 @@ import type { InboxState } from './inbox-state.js';
 import { join } from './join.js';
 import type { Message } from './message.js';
 import type { Slot } from './payload.js';
-import { signalOf, type SignalOptions } from './progress.js';
+import { atOnce, signalOf, type SignalOptions } from './progress.js';
 
 export interface OpenChannelOptions {
   /** The size of this receiver's pool for replies. With 0, the default, a reply is a header alone. */
@@ -93,6 +93,10 @@ export class Inbox extends ResourceHandle implements AsyncIterable<Message> {
       if (state.isReleased) return done;
       throw error;
     };
-    return { next: () => this.receive().then(onMessage, onError) };
+    const next = (): Promise<IteratorResult<Message>> => {
+      const message = state.isReleased ? undefined : state.tryToReceive();
+      return message ? atOnce(onMessage(message)) : this.receive().then(onMessage, onError);
+    };
+    return { next };
   }
 }

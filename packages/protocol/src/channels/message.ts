@@ -1,5 +1,4 @@
 import { checkOptions, MemlaneError } from '@memlane/topology';
-import { Resource } from '@memlane/transport';
 import { asPromise } from '@memlane/transport/internal';
 import type { StreamLike } from '../kernels/stream.js';
 import type { Json } from '../json.js';
@@ -31,13 +30,11 @@ export class Message extends Payload {
 
   /** @internal */
   public constructor(inbox: InboxState, record: IncomingRecord) {
-    super(inbox.pool, new Resource('message'), record.offset, record.byteLength);
+    super(inbox.pool, record.offset, record.byteLength);
     this.header = record.header;
     this.isRequest = record.kind === recordKinds.request;
     this.#inbox = inbox;
     this.#id = record.id;
-    if (record.byteLength > 0)
-      this.resource.defer(() => inbox.answer(recordKinds.release, record.id));
   }
 
   /** Aborts if the request is aborted, or its channel ends, before it has been answered. */
@@ -77,5 +74,15 @@ export class Message extends Payload {
   /** @internal */
   abort(reason?: Error): void {
     (this.#controller ??= new AbortController()).abort(reason);
+  }
+
+  /** @internal */
+  protected get noun(): string {
+    return 'message';
+  }
+
+  /** @internal */
+  protected giveBack(): void {
+    if (this.byteLength > 0) this.#inbox.answer(recordKinds.release, this.#id);
   }
 }

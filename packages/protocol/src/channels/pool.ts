@@ -1,5 +1,5 @@
 import { checkSize, invalidValue, MemlaneError } from '@memlane/topology';
-import { Resource } from '@memlane/transport';
+import type { Resource } from '@memlane/transport';
 import { Queue } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
 import { Allocator, type Block } from './allocator.js';
@@ -11,11 +11,31 @@ interface Reservation {
   readonly wait: Wait<Slot>;
 }
 
-/** From this size, a block that is still in a cache saves more than reading the releases costs. */
-const minReusedBytes = 4096;
+/** After granting this much, a pool reads the releases, so that it reuses blocks still in a cache. */
+const catchUpBytes = 128 << 10;
 
 /** A cache line on the host, and what `cuMemAlloc` guarantees on a GPU. */
 const alignmentOf = ({ device }: Memory): number => (device ? 256 : 64);
+
+/** A slot's block, which its sender and each message of it hold. An empty slot has no block. */
+export class Span {
+  readonly pool: Pool;
+  readonly block: Block | undefined;
+  #holders = 1;
+
+  constructor(pool: Pool, block: Block | undefined) {
+    this.pool = pool;
+    this.block = block;
+  }
+
+  retain(): void {
+    this.#holders++;
+  }
+
+  drop(): void {
+    if (--this.#holders === 0 && this.block) this.pool.free(this.block);
+  }
+}
 
 /** The memory that one end sends from. It grants slots in the order in which they were asked for. */
 export class Pool {
@@ -23,6 +43,7 @@ export class Pool {
   readonly #progress: Progress;
   readonly #allocator: Allocator;
   readonly #reservations = new Queue<Reservation>();
+  #bytesSinceCatchUp = 0;
 
   constructor(memory: Memory, progress: Progress) {
     this.memory = memory;
@@ -44,10 +65,22 @@ export class Pool {
       const message = `A slot of ${byteLength} bytes can never fit in a pool of ${capacity}; make the pool larger, or send less`;
       throw new MemlaneError('LIMIT', message);
     }
-    if (byteLength >= minReusedBytes || byteLength > this.freeBytes / 2) this.#progress.catchUp();
+    this.#bytesSinceCatchUp += byteLength;
+    if (this.#bytesSinceCatchUp >= catchUpBytes || byteLength > this.freeBytes / 2) {
+      this.#bytesSinceCatchUp = 0;
+      this.#progress.catchUp();
+    }
     const slot = this.isAwaited ? undefined : this.#take(byteLength);
-    if (slot) return atOnce(slot);
+    return slot ? atOnce(slot) : this.#wait(byteLength, signal);
+  }
 
+  free(block: Block): void {
+    const size = this.#allocator.free(block);
+    const next = this.#reservations.first;
+    if (next && size >= next.byteLength) this.#grant();
+  }
+
+  #wait(byteLength: number, signal: AbortSignal | undefined): Promise<Slot> {
     const wait = this.#progress.wait<Slot>(signal, () => {
       const wasFirst = this.#reservations.first === place.item;
       this.#reservations.remove(place);
@@ -58,17 +91,8 @@ export class Pool {
   }
 
   #take(byteLength: number): Slot | undefined {
-    const resource = new Resource('slot');
-    if (byteLength === 0) return new Slot(this.memory, resource, 0, 0);
-    const block = this.#allocator.allocate(byteLength);
-    if (!block) return undefined;
-    resource.defer(() => this.#free(block));
-    return new Slot(this.memory, resource, block.offset, byteLength);
-  }
-
-  #free(block: Block): void {
-    const size = this.#allocator.free(block);
-    if (size >= (this.#reservations.first?.byteLength ?? Infinity)) this.#grant();
+    const block = byteLength > 0 ? this.#allocator.allocate(byteLength) : undefined;
+    return block || byteLength === 0 ? new Slot(new Span(this, block), byteLength) : undefined;
   }
 
   #grant(): void {

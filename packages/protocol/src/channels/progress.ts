@@ -8,6 +8,7 @@ import {
   maySpin,
   onAbort,
   Queue,
+  resolved,
   setTimeout,
   startPolling,
   yieldIfDue,
@@ -32,8 +33,14 @@ export function signalOf(
 
 /** The result of a call that did not wait. A loop of such calls must not starve the event loop. */
 export function atOnce<T>(value: T): Promise<T> {
-  return yieldIfDue()?.then(() => value) ?? Promise.resolve(value);
+  const turn = yieldIfDue();
+  return turn ? afterTurn(turn, value) : Promise.resolve(value);
 }
+
+// A closure in `atOnce` would cost each call an allocation.
+const afterTurn = <T>(turn: Promise<void>, value: T): Promise<T> => turn.then(() => value);
+
+export const doneAtOnce = (): Promise<void> => yieldIfDue() ?? resolved;
 
 export interface ChannelEnd {
   /** Reads the rings, and does what has become possible. */

@@ -6,13 +6,14 @@ import { Queue, type Place } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
 import { events, type Endpoint } from './endpoint.js';
 import { Reply } from './payload.js';
+import type { Span } from './pool.js';
 import type { Progress, Wait } from './progress.js';
 import { makeRecord, recordKinds, type IncomingRecord, type OutgoingRecord } from './ring.js';
 
 /** A message on its way. Wherever it is kept, it holds its slot once. */
 export interface Outgoing {
   readonly record: OutgoingRecord;
-  readonly slot: Resource | undefined;
+  readonly slot: Span | undefined;
   /** Set while a request awaits its reply. */
   reply: Wait<Reply> | undefined;
   /** Its place in one of the channel's own queues. */
@@ -36,7 +37,7 @@ export class Receiver {
   readonly offers = new Queue<Offer>();
   offeredBytes = 0;
   /** By id: the payloads that it has not released, and the requests that it has not answered. */
-  readonly held = new Map<number, Resource>();
+  readonly held = new Map<number, Span>();
   readonly #unanswered = new Map<number, Outgoing>();
   readonly #progress: Progress;
   /** Its pool for replies. Without one, the channel's pool stands in, for empty replies. */
@@ -118,7 +119,7 @@ export class Receiver {
   abort(offer: Place<Offer>): void {
     const { message } = offer.item;
     const { id } = message.record;
-    if (this.offers.remove(offer) && this.#recall(offer.item)) void message.slot?.drop();
+    if (this.offers.remove(offer) && this.#recall(offer.item)) message.slot?.drop();
     else if (this.#unanswered.has(id)) this.endpoint.post(makeRecord(recordKinds.abort, id));
   }
 
@@ -132,8 +133,16 @@ export class Receiver {
 
   /** Call this once it can no longer touch the pool. */
   reclaim(): void {
-    for (const slot of this.held.values()) void slot.drop();
+    for (const slot of this.held.values()) slot.drop();
     this.held.clear();
+  }
+
+  releaseReply(id: number, byteLength: number): void {
+    if (byteLength > 0) {
+      this.endpoint.post(makeRecord(recordKinds.release, id));
+      this.#progress.schedule();
+    }
+    void this.#replies.drop();
   }
 
   #recall({ message, position }: Offer): boolean {
@@ -171,12 +180,12 @@ export class Receiver {
     ) {
       this.offers.shift();
       this.offeredBytes -= first.record.size;
-      void first.slot?.drop();
+      first.slot?.drop();
       return true;
     }
     this.#collectTaken();
     if (kind === recordKinds.release) {
-      void this.held.get(id)?.drop();
+      this.held.get(id)?.drop();
       return this.held.delete(id);
     }
     const request = this.#unanswered.get(id);
@@ -184,7 +193,8 @@ export class Receiver {
     if (kind === recordKinds.decline) {
       request.reply?.reject(unanswered('released the message'));
     } else if (kind === recordKinds.reply && offset + byteLength <= this.#replyBytes) {
-      const reply = this.#makeReply(record);
+      this.#replies.retain();
+      const reply = new Reply(this.#replyMemory, this, record);
       if (request.reply) request.reply.resolve(reply);
       else reply.release();
     } else {
@@ -194,18 +204,6 @@ export class Receiver {
     request.reply = undefined;
     return this.#unanswered.delete(id);
   };
-
-  #makeReply(record: IncomingRecord): Reply {
-    const resource = new Resource('reply');
-    resource.hold(this.#replies);
-    if (record.byteLength > 0) {
-      resource.defer(() => {
-        this.endpoint.post(makeRecord(recordKinds.release, record.id));
-        this.#progress.schedule();
-      });
-    }
-    return new Reply(this.#replyMemory, resource, record);
-  }
 }
 
 function unanswered(cause: string): MemlaneError {

@@ -113,30 +113,46 @@ export class Ring {
   }
 
   /** Claims and reads the next of the records that `readHead` found. It skips recalled ones. */
-  read(): IncomingRecord | undefined {
+  take(): IncomingRecord | undefined {
     while (this.#seen !== this.position && !this.corruption) {
-      const state = this.#claim(this.position, states.taken);
-      const at = this.#wordAt(this.position);
-      const kindAndLength = this.#words[at + 1];
-      const headerBytes = kindAndLength >>> 16;
-      const size = sizeOf(headerBytes);
-      if (
-        (state !== states.written && state !== states.recalled) ||
-        headerBytes > maxHeaderBytes ||
-        size > ((this.#seen - this.position) | 0)
-      ) {
-        this.corruption = 'a malformed record';
-        break;
-      }
-      const record =
-        state === states.written
-          ? this.#decode(at, kindAndLength & 0xffff, headerBytes)
-          : undefined;
-      this.position = (this.position + size) | 0;
-      Atomics.store(this.#words, this.#layout.tail >> 2, this.position);
+      const record = this.#pass(this.#claim(this.position, states.taken));
+      this.writeTail();
       if (record) return record;
     }
     return undefined;
+  }
+
+  /** A faster `take`, for a ring whose writer recalls nothing. Call `writeTail` after the last. */
+  read(): IncomingRecord | undefined {
+    while (this.#seen !== this.position && !this.corruption) {
+      const record = this.#pass((this.#words[this.#wordAt(this.position)] - this.position) | 0);
+      if (record) return record;
+    }
+    return undefined;
+  }
+
+  writeTail(): void {
+    Atomics.store(this.#words, this.#layout.tail >> 2, this.position);
+  }
+
+  /** Moves past the next record, whose claim had this state, and returns it if it was written. */
+  #pass(state: number): IncomingRecord | undefined {
+    const at = this.#wordAt(this.position);
+    const kindAndLength = this.#words[at + 1];
+    const headerBytes = kindAndLength >>> 16;
+    const size = sizeOf(headerBytes);
+    if (
+      (state !== states.written && state !== states.recalled) ||
+      headerBytes > maxHeaderBytes ||
+      size > ((this.#seen - this.position) | 0)
+    ) {
+      this.corruption = 'a malformed record';
+      return undefined;
+    }
+    this.position = (this.position + size) | 0;
+    return state === states.written
+      ? this.#decode(at, kindAndLength & 0xffff, headerBytes)
+      : undefined;
   }
 
   /** A record never wraps: it runs on into the spare bytes after the ring. */
