@@ -47,6 +47,52 @@ host = memlane.allocate(len(data), type="host")
 host.write(data)
 check(torch.from_dlpack(host))`;
 
+const payloadTensors = `
+import gc, memlane.torch
+
+def code_of(call):
+    try:
+        call()
+    except memlane.MemlaneError as error:
+        return error.code
+
+def check(kind):
+    channel = memlane.create_channel(4096, type=kind)
+    inbox = memlane.open_channel(channel.share().key)
+    with channel.reserve(256) as _, channel.reserve(240) as slot:
+        slot.view().write(data[:240])
+        channel.send(slot)
+    message = inbox.receive()
+    for dtype, shape in [("uint8", None), (torch.int32, None), ("int16", [4, 5, 2]), ("int64", ()), ("int8", (0, 3))]:
+        ours, theirs = memlane.torch.as_tensor(message, dtype, shape), torch.from_dlpack(message.view(dtype, shape))
+        facts = [(t.dtype, t.shape, t.stride(), t.device, t.data_ptr(), t.tolist()) for t in (ours, theirs)]
+        assert facts[0] == facts[1], facts
+    del ours, theirs
+    weights = torch.ones(60, device=memlane.torch.as_tensor(message).device, requires_grad=True)
+    (memlane.torch.as_tensor(message, "float32") * weights).sum().backward()
+    sent = torch.frombuffer(bytearray(data[:240]), dtype=torch.float32)
+    torch.testing.assert_close(weights.grad.cpu(), sent, equal_nan=True)
+
+    mistakes = [(message, "int32", 61), (message, "complex128", [-1]), (message, "float6_e2m3fn", 4), (message, []), (b"",)]
+    codes = [code_of(lambda: memlane.torch.as_tensor(*each)) for each in mistakes]
+    assert codes == ["OUT_OF_RANGE", "INVALID_PARAM", "UNSUPPORTED", "INVALID_PARAM", "INVALID_PARAM"], codes
+
+    part = memlane.torch.as_tensor(message)[40:].view(10, 20).T
+    message.release()
+    assert code_of(lambda: memlane.torch.as_tensor(message)) == "RELEASED"
+    gc.collect()
+    assert code_of(lambda: channel.reserve(4096, timeout=0.2)) == "TIMED_OUT"
+    assert bytes(part.T.flatten().tolist()) == data[40:240]
+    del part
+    with channel.reserve(4096, timeout=15) as slot:
+        slot.view().write(data[:4096])
+        channel.send(slot)
+    kept = memlane.torch.as_tensor(inbox.receive())
+    inbox.release()
+    channel.release()
+    assert bytes(kept.tolist()) == data[:4096]
+    return kept`;
+
 describe('PyTorch on a real GPU', () => {
   const test = (title, body) =>
     it(title, async function () {
@@ -70,6 +116,12 @@ describe('PyTorch on a real GPU', () => {
     await python.run('check(tensor)');
     await python.run('with memlane.torch.pool(): check(upload())');
     await python.run('check(upload())');
+  });
+
+  test("makes tensors of a channel's messages, which hold them as DLPack's do", async (python) => {
+    await python.run(payloadTensors);
+    const source = 'kept = [check("host"), check("cuda")]; [each.is_cuda for each in kept]';
+    expect(await python.run(source)).to.deep.equal([false, true]);
   });
 
   test('allocates from the pool only inside it, nested and on many threads', async (python) => {

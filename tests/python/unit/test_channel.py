@@ -5,6 +5,7 @@ import dataclasses
 import os
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -90,6 +91,48 @@ class Channels(TestCase):
             tensor = released.view().__dlpack__()
             released.release()
         """)
+
+    @mock.patch("memlane._system.atomics._HAS_ORDERED_LOADS", False)
+    def test_it_works_with_the_atomic_loads_of_arm64(self):
+        self.inbox.release()
+        with memlane.open_channel(self.key) as inbox:
+            self.send(data := os.urandom(100))
+            self.assertEqual(bytes(inbox.receive(15).memoryview()), data)
+            self.assertEqual(self.free_bytes(), 4096)
+
+    def test_a_sleeping_receiver_wakes_for_each_message(self):
+        def send():
+            for number in range(300):
+                time.sleep(random.choice([0, 0.0002, 0.001]))
+                self.channel.send(None, header=number)
+
+        with ThreadPoolExecutor() as sender:
+            sending = sender.submit(send)
+            self.assertEqual([next(self.inbox).header for _ in range(300)], list(range(300)))
+            sending.result()
+
+    def test_threads_that_release_one_message_give_it_back_once(self):
+        with ThreadPoolExecutor(4) as threads:
+            for _ in range(200):
+                self.send(os.urandom(4096))
+                message = self.inbox.receive(15)
+                list(threads.map(type(message).release, [message] * 4))
+        self.assertEqual(self.channel.stats(), (0, 0, 4096, 1))
+
+    def test_a_view_of_a_message_is_checked_against_the_message(self):
+        self.send(data := os.urandom(100))
+        with self.inbox.receive() as message:
+            self.assertEqual(message.view("int16", [2, 3], offset=88).read(), data[88:])
+            for mistake, code, text in [
+                (lambda: message.view("int16", [2, 3], offset=90), "OUT_OF_RANGE", "in 100"),
+                (lambda: message.view("int16", [2], strides=[50]), "OUT_OF_RANGE", "in 100"),
+                (lambda: message.view("int64"), "OUT_OF_RANGE", "104 bytes"),
+                (lambda: message.view("int16", 1, offset=1), "INVALID_PARAM", "aligned"),
+                (lambda: message.view("int16", [2.0, 3]), "INVALID_PARAM", "shape"),
+                (lambda: message.view("uint8", True), "INVALID_PARAM", "shape"),
+            ]:
+                with self.subTest(text), self.raises(code, text):
+                    mistake()
 
     def test_a_signal_wakes_its_waiter(self):
         async def main():

@@ -85,7 +85,7 @@ class Pool(TestCase):
         with self.assertRaises(torch.OutOfMemoryError):
             made_in_pool(1 << 40)
         failure = memlane.MemlaneError("LIMIT", "out of file descriptors")
-        with mock.patch("memlane.torch.allocate", side_effect=failure), self.raises("LIMIT"):
+        with mock.patch("memlane.torch._pool.allocate", side_effect=failure), self.raises("LIMIT"):
             made_in_pool()
         self.assertIsNotNone(mapping_at(made_in_pool().address))
 

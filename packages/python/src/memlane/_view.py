@@ -79,8 +79,9 @@ class View:
     @property
     def address(self) -> int:
         """The address of the first byte in this process. It does not keep the memory mapped."""
-        self._ref.mapping.expose()
-        return self._address
+        mapping = self._ref.mapping
+        mapping.expose()
+        return mapping.address + self._offset
 
     @property
     def _address(self) -> int:
@@ -98,18 +99,14 @@ class View:
 
         `strides` are in elements, and row-major by default.
         """
-        element = dtype_of(dtype)
-        offset = check_integer("offset", offset)
-        if shape is None:
-            shape = math.ceil(8 * max(self.nbytes - offset, 0) / element.bits)
-        layout = make_layout(element, shape, strides)
-        self._check_range(offset, layout.span, element.alignment)
-        return View(self._ref, self._offset + offset, *layout)
+        self._check_contiguous()
+        return view_of(self._ref, self._offset, self.nbytes, dtype, shape, offset, strides)
 
     def counter(self, offset: int) -> Counter:
         """Returns the 8 aligned bytes at `offset`, as an unsigned counter."""
         offset = check_integer("offset", offset)
-        self._check_range(offset, _COUNTER_BYTES, _COUNTER_BYTES)
+        self._check_contiguous()
+        _check_range(self._address, self.nbytes, offset, _COUNTER_BYTES, _COUNTER_BYTES)
         return Counter(self._ref, self._offset + offset)
 
     def read(self) -> bytes:
@@ -266,12 +263,31 @@ class View:
             message = "This view is not contiguous, so it is no range of bytes; use its Memory"
             raise ExportError("UNSUPPORTED", message)
 
-    def _check_range(self, offset: int, nbytes: int, alignment: int) -> None:
-        self._check_contiguous()
-        start = self._address + offset
-        if offset + nbytes > self.nbytes:
-            message = f"{nbytes} bytes at offset {offset} do not fit in {self.nbytes}; ask for less"
-            raise MemlaneError("OUT_OF_RANGE", message)
-        if start % alignment:
-            message = f"offset {offset} is not aligned to {alignment} bytes; choose one that is"
-            raise MemlaneError("INVALID_PARAM", message)
+
+def view_of(
+    ref: MappingRef,
+    start: int,
+    nbytes: int,
+    dtype: object,
+    shape: object,
+    offset: object,
+    strides: object,
+) -> View:
+    """Checks the arguments of `View.view`, for the `nbytes` bytes at `start` in a mapping."""
+    element = dtype_of(dtype)
+    offset = check_integer("offset", offset)
+    if shape is None:
+        shape = math.ceil(8 * max(nbytes - offset, 0) / element.bits)
+    layout = make_layout(element, shape, strides)
+    span = layout.nbytes if strides is None else layout.span
+    _check_range(ref.mapping.address + start, nbytes, offset, span, element.alignment)
+    return View(ref, start + offset, *layout)
+
+
+def _check_range(address: int, limit: int, offset: int, nbytes: int, alignment: int) -> None:
+    if offset + nbytes > limit:
+        message = f"{nbytes} bytes at offset {offset} do not fit in {limit}; ask for less"
+        raise MemlaneError("OUT_OF_RANGE", message)
+    if (address + offset) % alignment:
+        message = f"offset {offset} is not aligned to {alignment} bytes; choose one that is"
+        raise MemlaneError("INVALID_PARAM", message)

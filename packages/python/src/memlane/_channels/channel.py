@@ -102,7 +102,7 @@ class Channel:
     def release(self) -> None:
         """Invalidates it, its slots and its replies. Receivers still get what has been queued."""
         with fork.lock:
-            if self._dispatcher.is_live():
+            if self._dispatcher.is_live:
                 self._dispatcher.end()
             reply_pools = list(self._admission.reply_pools)
         for pool in reply_pools:

@@ -13,10 +13,10 @@ from .._keys import messages
 from .._keys.connection import Connection, send
 from .._keys.messages import Kind
 from .._system import fork, libc
-from .._system.atomics import ORDER, Word
+from .._system.atomics import ORDER, Words
 from .._system.cleanup import Cleanup
 from .._system.waiting import Callback
-from .ring import RELEASE, Incoming, Outgoing, Ring, RingLayout, size_of
+from .ring import RELEASE, Incoming, Outgoing, Ring, RingLayout
 
 # Byte offsets in the memory of the rings.
 MESSAGES = RingLayout(head=0, tail=64, start=0x1000, capacity=0x80000)
@@ -46,19 +46,22 @@ class Endpoint:
     ) -> None:
         self._cleanup = Cleanup()
         address = libc.map_file(self._cleanup, fd.number, RING_BYTES, libc.READ_WRITE)
-        memory = memoryview((ctypes.c_ubyte * RING_BYTES).from_address(address)).cast("B")
+        pages = (ctypes.c_ubyte * RING_BYTES).from_address(address)
         is_channel = side == "channel"
         self.connection = connection
-        self.messages = Ring(memory, address, MESSAGES)
-        self._outgoing = Ring(memory, address, NOTICES if is_channel else ANSWERS)
-        self.incoming = Ring(memory, address, ANSWERS if is_channel else NOTICES)
-        self._own_mask = Word(address + WAKE_MASKS[side])
-        self._peers_mask = Word(address + WAKE_MASKS["inbox" if is_channel else "channel"])
-        self._waiting_at, self._ended = Word(address + WAITING_AT), Word(address + ENDED)
-        self.prefetch = Word(address + PREFETCH)
-        # Returns the words that the other end writes, with no ordering. Keep this object meanwhile.
+        self.messages = Ring(pages, MESSAGES)
+        self._outgoing = Ring(pages, NOTICES if is_channel else ANSWERS)
+        self.incoming = Ring(pages, ANSWERS if is_channel else NOTICES)
+        words, peers_mask = Words(pages), WAKE_MASKS["inbox" if is_channel else "channel"]
+        self._loads = words.loads
+        self._peers_mask = peers_mask // 4
+        self._set_peers_mask = words.exchanger(peers_mask)
+        self._set_own_mask = words.exchanger(WAKE_MASKS[side])
+        self._set_waiting_at, self._set_ended = words.exchanger(WAITING_AT), words.exchanger(ENDED)
+        self._set_prefetch = words.exchanger(PREFETCH)
+        # Returns the words that the other end writes. Keep this object meanwhile.
         self.peek: Callable[[], object] = partial(
-            itemgetter(*(offset // 4 for offset in _PEERS_WORDS[side])), memory.cast("I")
+            itemgetter(*(offset // 4 for offset in _PEERS_WORDS[side])), words.loads
         )
         # The records that did not fit in the outgoing ring, and what to call once they have.
         self.backlog: deque[Outgoing | Callback] = deque()
@@ -73,18 +76,25 @@ class Endpoint:
 
     def is_waiting(self) -> bool:
         """Whether the inbox is waiting, and has read every message."""
-        return self._waiting_at.load() & 0xFFFFFFFF == self.messages.position + 1
+        return self._loads[WAITING_AT // 4] == self.messages.position + 1
 
     def set_waiting(self, is_waiting: bool) -> None:
-        self._waiting_at.exchange(self.messages.position + 1 if is_waiting else 0, ORDER)
+        self._set_waiting_at(self.messages.position + 1 if is_waiting else 0, ORDER)
         if is_waiting:
             self.notify(ON_ROOM)
 
+    def prefetch(self) -> int:
+        return self._loads[PREFETCH // 4]
+
+    def set_prefetch(self, count: int) -> None:
+        self._set_prefetch(count, ORDER)
+        self.notify(ON_ROOM)
+
     def has_ended(self) -> bool:
-        return self._ended.load() == 1
+        return self._loads[ENDED // 4] == 1
 
     def end(self) -> None:
-        self._ended.exchange(1, ORDER)
+        self._set_ended(1, ORDER)
         self.close()
 
     def read_incoming(self, handle: Callable[[Incoming], bool]) -> None:
@@ -113,23 +123,23 @@ class Endpoint:
     def notify(self, event: int) -> None:
         """Wakes the other end, if it is asleep and wants that event."""
         if (
-            self._peers_mask.load() & event
-            and self._peers_mask.exchange(0, ORDER)
+            self._loads[self._peers_mask] & event
+            and self._set_peers_mask(0, ORDER)
             and not self.is_closed
         ):
             send(self.connection.socket, _WAKE)
 
     def sleep(self, wanted: int) -> None:
         """Asks to be woken by these events. The caller must then read the rings once more."""
-        self._own_mask.exchange(wanted, ORDER)
+        self._set_own_mask(wanted, ORDER)
 
     def stay_awake(self) -> None:
-        self._own_mask.exchange(0, ORDER)
+        self._set_own_mask(0, ORDER)
 
     def read_socket(self) -> None:
         """Reads one message. Any but a wake-up means that the other end has hung up."""
         try:
-            message = self.connection.socket.recv(messages.MAX_BYTES)
+            message = self.connection.socket.recv(len(_WAKE) + 1)
         except (BlockingIOError, ConnectionResetError):  # A reset comes once, before the rest.
             return
         self.has_hung_up |= message != _WAKE
@@ -143,8 +153,8 @@ class Endpoint:
             self.flush()
 
     def _try_to_write(self, record: Outgoing) -> bool:
-        if has_room := self._outgoing.has_room(size_of(len(record[4]))):
-            self._outgoing.write(record)
-        # Releases are read when they are needed, unless they have filled the ring.
-        self.notify(ON_ROOM if has_room and record[0] == RELEASE else ON_ANSWER)
-        return has_room
+        is_written = self._outgoing.write(record)
+        if self._loads[self._peers_mask]:
+            # Releases are read when they are needed, unless they have filled the ring.
+            self.notify(ON_ROOM if is_written and record[0] == RELEASE else ON_ANSWER)
+        return is_written

@@ -13,7 +13,18 @@ def _refuse_constant(name: str) -> object:
     raise ValueError(f"JSON has no {name}")
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+# `JSONEncoder.encode` builds this for each call, which takes longer than encoding a short header.
+_encode = vars(json.encoder)["c_make_encoder"](
+    markers=None,
+    default=json.JSONEncoder().default,
+    encoder=json.encoder.encode_basestring,
+    indent=None,
+    key_separator=":",
+    item_separator=",",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=False,
+)
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
 
 
@@ -22,9 +33,10 @@ def encode_header(header: object) -> bytes:
         return b""
     try:
         # A lone surrogate becomes its JSON escape.
-        data = _encode(header).encode(errors="backslashreplace")
+        data = "".join(_encode(header, 0)).encode("utf-8", "backslashreplace")
     except (TypeError, ValueError, RecursionError) as error:
-        message = f"header must be a value that JSON can hold ({error})"
+        cause = "Circular, or nested too deeply" if isinstance(error, RecursionError) else error
+        message = f"header must be a value that JSON can hold ({cause})"
         raise MemlaneError("INVALID_PARAM", message) from None
     if len(data) > MAX_HEADER_BYTES:
         problem = f"A header has at most {MAX_HEADER_BYTES} bytes of JSON, not {len(data)}"
@@ -33,7 +45,7 @@ def encode_header(header: object) -> bytes:
 
 
 def decode_header(data: memoryview) -> object:
-    """Raises `ValueError` unless it is JSON. Pass the result through `checked_header`."""
+    """Raises `ValueError` unless it is JSON. Returns `RecursionError` if it is `too_deep`."""
     text = str(data, "utf-8")
     try:
         header, end = _decode(text)
@@ -44,11 +56,7 @@ def decode_header(data: memoryview) -> object:
     return header
 
 
-def checked_header(header: object) -> object:
+def too_deep() -> MemlaneError:
     """A valid header that Python cannot parse fails only its own message."""
-    if header is RecursionError:
-        message = (
-            "This header is nested too deeply for Python; flatten it, or raise the recursion limit"
-        )
-        raise MemlaneError("LIMIT", message)
-    return header
+    problem = "This header is nested too deeply for Python"
+    return MemlaneError("LIMIT", f"{problem}; flatten it, or raise the recursion limit")

@@ -16,11 +16,12 @@ from .._system import atomics, fork, memfd
 from .._system.aio import run_async
 from .._system.cleanup import Cleanup
 from .._system.waiting import LEAVE_LOOP, Steps, run
-from .endpoint import ON_ROOM, RING_BYTES, Endpoint
+from .endpoint import RING_BYTES, Endpoint
 from .inbox_state import InboxState
 from .message import Message
 from .payload import Slot
 from .progress import Deadline
+from .ring import Incoming
 
 
 class Inbox:
@@ -31,9 +32,10 @@ class Inbox:
 
     def receive(self, timeout: float | None = None) -> Message | None:
         """Returns the next message, or `None` if the channel has been released and has no more."""
-        if (timeout is None or check_timeout(timeout)) and (record := self._state.take_soon()):
-            return Message(self._state, record)
-        return run(self._receiving(timeout))
+        if timeout is not None:
+            check_timeout(timeout)
+        record = self._state.take() or self._wait(timeout)
+        return Message(self._state, record) if record else None
 
     async def receive_async(self, timeout: float | None = None) -> Message | None:
         """`receive`, for asyncio."""
@@ -58,7 +60,7 @@ class Inbox:
         """Leaves the channel, and invalidates its messages. Their tensors keep their bytes."""
         state = self._state
         with fork.lock:
-            if state.is_live():
+            if state.is_live:
                 state.leave()
         if state.reply_pool:
             state.reply_pool.memory.release()
@@ -75,15 +77,16 @@ class Inbox:
         return self
 
     def __next__(self) -> Message:
+        state = self._state
         try:
-            message = self.receive()
+            record = state.take() or self._wait(None)
         except MemlaneError:
-            if not self._state.is_released:
+            if not state.is_released:
                 raise
-            message = None
-        if message is None:
+            record = None
+        if not record:
             raise StopIteration
-        return message
+        return Message(state, record)
 
     def __aiter__(self) -> Inbox:
         return iter(self)
@@ -98,6 +101,11 @@ class Inbox:
         if message is None:
             raise StopAsyncIteration
         return message
+
+    def _wait(self, timeout: float | None) -> Incoming | None:
+        state, deadline = self._state, Deadline(timeout)
+        record = state.take_soon(deadline.limit) if deadline.limit else None
+        return record or run(state.receiving(deadline))
 
     def _receiving(self, timeout: float | None) -> Steps[Message | None]:
         record = yield from self._state.receiving(Deadline(timeout))
@@ -187,8 +195,7 @@ def _joining(
         if len(fds) != 1 or not memfd.is_safe_to_map(fds[0], RING_BYTES):
             raise malformed_grant("has no valid fd for the rings")
         endpoint = Endpoint("inbox", lease, fds[0])
-        endpoint.prefetch.exchange(prefetch, atomics.ORDER)
-        endpoint.notify(ON_ROOM)
+        endpoint.set_prefetch(prefetch)
         state.endpoints = [endpoint]
         state.start()
         on_failure.pop_all()

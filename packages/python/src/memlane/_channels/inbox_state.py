@@ -7,14 +7,15 @@ from functools import partial
 
 from .._errors import MemlaneError
 from .._memory import Memory
-from .._system import fork
+from .._system import fork, green
 from .._system.latch import Latch
 from .._system.waiting import Steps
+from .._tensors import exports
 from .endpoint import ON_ANSWER, ON_MESSAGE, ON_ROOM, Endpoint
 from .payload import Span
 from .pool import Pool
 from .progress import Deadline, End
-from .ring import ABORT, MESSAGE, RELEASE, REPLY, REQUEST, Incoming
+from .ring import ABORT, DECLINE, MESSAGE, RELEASE, REPLY, REQUEST, Incoming
 from .spin import spin_while
 
 
@@ -30,23 +31,56 @@ class InboxState(End):
         self._lent: dict[int, Span] = {}
         self._receives: OrderedDict[Latch, None] = OrderedDict()
 
-    def take_soon(self) -> Incoming | None:
-        """For a caller that may block: takes a message that is there, or that comes during a spin.
+    def take(self) -> Incoming | None:
+        """Takes a message, if one is there."""
+        with fork.lock:
+            if not self.is_live:
+                self.check_live()
+            endpoint = self.endpoints[0]
+            ring = endpoint.messages
+            if not ring.read_head():
+                return None
+            record = ring.read()
+            endpoint.notify(ON_ROOM)
+            if not record:
+                return None
+            kind, number, offset, nbytes, _ = record
+            if kind not in (REQUEST, MESSAGE) or offset + nbytes > self._pool_bytes:
+                ring.corruption = "a message that is not in the pool"
+                return None
+            if kind == REQUEST:
+                self.unanswered[number] = aborted = Latch()
+                aborted.is_set = endpoint.is_closed
+            if self._receives:
+                endpoint.set_waiting(True)
+                self.update()
+            return record
+
+    def take_soon(self, seconds: float) -> Incoming | None:
+        """For a caller that may block: spins, sleeps at most once, and takes what has come.
 
         This is several times faster than `receiving`.
         """
-        with fork.lock:
-            self.check_live()
-            [endpoint] = self.endpoints
-            seen = endpoint.peek()
-            if record := self._take(endpoint):
-                return record
-            endpoint.set_waiting(True)
-        if not spin_while(endpoint.peek, seen):
-            return None
-        with fork.lock:
-            self.check_live()
-            return self._take(endpoint)
+        arrival = Latch()
+        try:
+            with fork.lock:
+                self.check_live()
+                [endpoint] = self.endpoints
+                seen = endpoint.peek()
+                endpoint.set_waiting(True)
+                has_news = endpoint.messages.read_head()
+            if not (has_news or spin_while(endpoint.peek, seen, seconds) or green.is_active()):
+                # A dropped tensor may be all that still holds a slot.
+                exports.sweep_cheaply()
+                with fork.lock:
+                    self._receives[arrival] = None
+                self._lead(arrival, seconds)
+                with fork.lock:
+                    self._receives.pop(arrival, None)
+            return self.take()
+        except BaseException:
+            self.call_soon(partial(self._stop_waiting, arrival))
+            raise
 
     def receiving(self, deadline: Deadline) -> Steps[Incoming | None]:
         """Takes the next message. Returns `None` if the channel has ended."""
@@ -55,10 +89,9 @@ class InboxState(End):
             arrival = Latch()
             try:
                 with fork.lock:
-                    self.check_live()
-                    [endpoint] = self.endpoints
-                    if record := self._take(endpoint):
+                    if record := self.take():
                         return record
+                    [endpoint] = self.endpoints
                     if endpoint.is_closed or endpoint.corruption:
                         self.update()
                         _check_ended(endpoint)
@@ -70,19 +103,19 @@ class InboxState(End):
                 self.call_soon(partial(self._stop_waiting, arrival))
                 raise
 
-    def answer(self, kind: int, number: int) -> None:
-        """Sends a decline or a release."""
-        if kind == RELEASE or self.unanswered.pop(number, None) is not None:
-            self.endpoints[0].post((kind, number, 0, 0, b""))
+    def decline(self, number: int) -> None:
+        if self.unanswered.pop(number, None) is not None:
+            self.endpoints[0].post((DECLINE, number, 0, 0, b""))
 
     def reply(self, number: int, span: Span | None, header: bytes) -> Latch | None:
         """If the ring is full, returns what is set once the reply is in it."""
-        [endpoint] = self.endpoints
+        endpoint = self.endpoints[0]
         del self.unanswered[number]
+        offset = nbytes = 0
         if span and not endpoint.is_closed:
             span.holders += 1
             self._lent[number] = span
-        offset, nbytes = (span.offset, span.nbytes) if span else (0, 0)
+            offset, nbytes = span.offset, span.nbytes
         if endpoint.post((REPLY, number, offset, nbytes, header)):
             return None
         written = Latch()
@@ -121,26 +154,6 @@ class InboxState(End):
 
     def needs_thread(self) -> bool:
         return bool(self.endpoints and self.endpoints[0].backlog)
-
-    def _take(self, endpoint: Endpoint) -> Incoming | None:
-        ring = endpoint.messages
-        position = ring.position
-        record = ring.read() if ring.read_head() else None
-        if ring.position != position:
-            endpoint.notify(ON_ROOM)
-        if not record:
-            return None
-        kind, number, offset, nbytes, _ = record
-        if kind not in (MESSAGE, REQUEST) or offset + nbytes > self._pool_bytes:
-            ring.corruption = "a message that is not in the pool"
-            return None
-        if kind == REQUEST:
-            self.unanswered[number] = aborted = Latch()
-            aborted.is_set = endpoint.is_closed
-        if self._receives:
-            endpoint.set_waiting(True)
-            self.update()
-        return record
 
     def _stop_waiting(self, arrival: Latch) -> None:
         self._receives.pop(arrival, None)

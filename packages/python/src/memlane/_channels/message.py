@@ -11,10 +11,10 @@ from .._system.latch import Latch
 from .._system.waiting import Steps, run
 from .header import encode_header
 from .inbox_state import InboxState
-from .payload import Received, Slot
+from .payload import Payload, Received, Slot
 from .pool import order_of, span_of
 from .progress import Deadline
-from .ring import DECLINE, RELEASE, Incoming
+from .ring import RELEASE, REQUEST, Incoming
 from .stream_order import StreamOrder
 
 _NO_DEADLINE = Deadline(None)
@@ -56,11 +56,10 @@ class Message(Received):
     _end: InboxState
 
     def __init__(self, inbox: InboxState, record: Incoming) -> None:
-        _, number, offset, nbytes, self._header = record
-        self._number = number
-        self._request = inbox.unanswered.get(number)
-        give_back = partial(inbox.answer, RELEASE, number) if nbytes else None
-        super().__init__(inbox, inbox.pool._ref, offset, nbytes, give_back)
+        kind, self._number, self._offset, self._nbytes, self._header = record
+        self._end = inbox
+        self._request = inbox.unanswered.get(self._number) if kind == REQUEST else None
+        self._pool = inbox.pool._ref
 
     @property
     def is_request(self) -> bool:
@@ -75,22 +74,24 @@ class Message(Received):
         self, slot: Slot | None = None, *, header: object = None, stream: object = None
     ) -> None:
         """Answers a request. If nobody awaits the reply any more, it is dropped."""
-        if steps := self._start_reply(slot, header, stream):
+        data = b"" if header is None else encode_header(header)
+        if slot is None and stream is None:
+            steps = self._post(None, data)
+        else:
+            steps = self._start_reply(slot, data, stream)
+        if steps:
             run(steps)
 
     async def reply_async(
         self, slot: Slot | None = None, *, header: object = None, stream: object = None
     ) -> None:
         """`reply`, for asyncio."""
-        if steps := self._start_reply(slot, header, stream):
+        if steps := self._start_reply(slot, encode_header(header), stream):
             await run_async(steps)
 
-    def _start_reply(self, slot: Slot | None, header: object, stream: object) -> Steps[None] | None:
+    def _start_reply(self, slot: Slot | None, data: bytes, stream: object) -> Steps[None] | None:
         """Returns what is left to wait for, which is usually nothing."""
-        data = encode_header(header)
-        if (slot is not None or stream is not None) and (
-            order := order_of(slot, self._end.reply_pool, stream)
-        ):
+        if order := order_of(slot, self._end.reply_pool, stream):
             return self._replying_after(order, slot, data)
         return self._post(slot, data)
 
@@ -101,18 +102,22 @@ class Message(Received):
     def _post(self, slot: Slot | None, data: bytes) -> Steps[None] | None:
         inbox = self._end
         with fork.lock:
-            self._check_live()
-            if self._number not in inbox.unanswered:
+            if not (self._pool and inbox.is_live and self._number in inbox.unanswered):
+                self._check_live()
                 message = (
                     "This request has been answered; reply only once"
                     if self.is_request
                     else "This message is not a request, so it takes no reply; check is_request"
                 )
                 raise MemlaneError("INVALID_PARAM", message)
-            written = inbox.reply(self._number, span_of(slot, inbox.reply_pool), data)
+            span = None if slot is None else span_of(slot, inbox.reply_pool)
+            written = inbox.reply(self._number, span, data)
         return inbox.waiting(written, _NO_DEADLINE, "") if written else None
 
     def _let_go(self, order: StreamOrder | None) -> None:
         if self._number in self._end.unanswered:
-            self._end.call_soon(partial(self._end.answer, DECLINE, self._number))
-        super()._let_go(order)
+            self._end.call_soon(partial(self._end.decline, self._number))
+        Payload._let_go(self, order)
+
+    def _give_back(self) -> None:
+        self._end.endpoints[0].post((RELEASE, self._number, 0, 0, b""))

@@ -7,20 +7,19 @@ import ctypes
 import sys
 import weakref
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
-from .._checks import check_integer
 from .._errors import MemlaneError
 from .._mapping import Mapping, MappingRef
-from .._system import fork
+from .._system import fork, poller
 from .._system.waiting import Callback
 from .._tensors import exports
-from .._tensors.dtypes import UINT8, dtype_of
-from .._tensors.layout import bytes_layout
-from .._view import View
-from .header import checked_header
+from .._view import View, view_of
+from .endpoint import Endpoint
+from .header import too_deep
 from .progress import End
+from .ring import RELEASE, Incoming
 from .stream_order import StreamOrder, stream_order
 
 _PayloadT = TypeVar("_PayloadT", bound="Payload")
@@ -29,19 +28,12 @@ _PayloadT = TypeVar("_PayloadT", bound="Payload")
 class Payload:
     """A range of a pool. Dropping it, with its views and tensors, releases it."""
 
-    # `None` once it has been released.
+    _end: End
+    _offset: int
+    _nbytes: int
+    # A subclass sets this last. Once it has been deleted, the payload is released.
     _pool: MappingRef | None = None
     _holder: weakref.ref[_Holder] | None = None
-
-    def __init__(
-        self, end: End, pool: MappingRef, offset: int, nbytes: int, give_back: Callback | None
-    ) -> None:
-        """`give_back` is called, with the lock held, once nothing here can use the bytes."""
-        self._end = end
-        self._offset = offset
-        self._nbytes = nbytes
-        self._give_back = give_back
-        self._pool = pool
 
     @property
     def nbytes(self) -> int:
@@ -57,31 +49,23 @@ class Payload:
         strides: Sequence[int] | None = None,
     ) -> View:
         """As `View.view`. Tensors made from it hold the bytes, even after `release()`."""
-        whole = View(_PayloadRef(self), self._offset, *bytes_layout(self._nbytes))
-        is_whole = shape is strides is None and not check_integer("offset", offset)
-        if is_whole and dtype_of(dtype) is UINT8:
-            return whole
-        return whole.view(dtype, shape, offset=offset, strides=strides)
+        return view_of(_PayloadRef(self), self._offset, self._nbytes, dtype, shape, offset, strides)
 
     def memoryview(self) -> builtins.memoryview:
         """Returns host memory's bytes with no copy. Like a tensor, it holds them."""
         holder = self._hold()
         if holder.mapping.type != "host":
             return self.view().memoryview() if self._nbytes else memoryview(bytearray())
-        # One ctypes type serves all payloads. Creating a type for each size would be slow.
-        pages = (ctypes.c_ubyte * holder.mapping.nbytes).from_address(holder.mapping.address)
-        vars(pages)["holder"] = holder
-        return memoryview(pages).cast("B")[self._offset : self._offset + self._nbytes]
+        return memoryview(holder).cast("B")[self._offset : self._offset + self._nbytes]
 
     def release(self, *, stream: object = None) -> None:
         """Invalidates it and its views. The bytes are held until `stream`'s work has finished.
 
         For GPU or pinned memory, `stream` defaults to PyTorch's current stream.
         """
-        pool, end = self._pool, self._end
-        order = None
-        if pool and (self._nbytes or stream is not None) and end.is_live():
-            order = stream_order(pool.mapping, stream)
+        pool, order = self._pool, None
+        if pool and (self._nbytes or stream is not None) and self._end.is_live:
+            order = stream_order(pool._mapping, stream)
         self._let_go(order)
 
     def __enter__(self: _PayloadT) -> _PayloadT:
@@ -104,47 +88,79 @@ class Payload:
         raise MemlaneError("UNSUPPORTED", "This cannot be pickled or copied; copy its bytes")
 
     def _check_live(self) -> MappingRef:
-        if not (pool := self._pool):
-            message = f"This {type(self).__name__.lower()} has been released; use it before that"
-            raise MemlaneError("RELEASED", message)
-        self._end.check_live()
-        return pool
+        if (pool := self._pool) and self._end.is_live:
+            return pool
+        if pool:
+            self._end.check_live()
+        message = f"This {type(self).__name__.lower()} has been released; use it before that"
+        raise MemlaneError("RELEASED", message)
+
+    def _mapping(self) -> Mapping:
+        """A faster `_check_live().mapping`. The end knows whether this is a forked child."""
+        pool = self._pool
+        return (self._end.is_live and pool and pool._mapping) or self._check_live().mapping
 
     def _hold(self) -> _Holder:
         with fork.lock:
-            pool = self._check_live()
-            holder = (self._holder and self._holder()) or _Holder(self, pool.mapping)
-            self._holder = weakref.ref(holder)
+            mapping = self._mapping()
+            holder = self._holder() if self._holder else None
+            if holder is None:
+                holder = _holder_type(mapping.nbytes).from_address(mapping.address)
+                holder.payload, holder.mapping = self, mapping
+                self._holder = weakref.ref(holder)
         return holder
 
     def _let_go(self, order: StreamOrder | None) -> None:
-        self._pool = None
-        # `pop` is atomic, so of two threads that release at once, only one gets it.
-        if not (give_back := vars(self).pop("_give_back", None)):
+        try:
+            del self._pool  # This is atomic, so of two threads that release, only one goes on.
+        except AttributeError:
             return
-        finish = partial(self._end.call_soon, give_back)
-        if order:
-            finish = partial(order.then, finish)
-        if holder := self._holder and self._holder():
-            holder.on_drop = finish
-            del holder
-            exports.sweep_cheaply()
+        if not self._nbytes:
+            return
+        if reference := self._holder:
+            if reference() is not None:
+                exports.sweep_cheaply()
+            if (holder := reference()) is not None:
+                holder.on_drop = _OnDrop(self, order)
+                return
+        self._finish(order)
+
+    def _finish(self, order: StreamOrder | None) -> None:
+        if order and not order.is_reached():
+            poller.when(order.is_reached, partial(self._end.call_soon, self._give_back))
         else:
-            finish()
+            self._end.call_soon(self._give_back)
+
+    def _give_back(self) -> None:
+        """Called with the lock held, once nothing here can use the bytes."""
+        raise NotImplementedError
 
 
-class _Holder:
-    """What a payload's arrays, tensors and transfers share. It holds the bytes."""
+class _Holder(ctypes.Array):  # type: ignore[type-arg]
+    """The pool's bytes, as an object that a payload's arrays, tensors and transfers all keep."""
 
-    on_drop: Callback | None = None
+    __slots__ = ("__weakref__", "mapping", "on_drop", "payload")
+    _type_, _length_ = ctypes.c_ubyte, 0
+    payload: Payload
+    mapping: Mapping
+    on_drop: _OnDrop
 
-    def __init__(self, payload: Payload, mapping: Mapping) -> None:
-        self._payload = payload
-        self.mapping = mapping
+
+@lru_cache
+def _holder_type(nbytes: int) -> type[_Holder]:
+    """One type serves all of a pool's payloads. Creating a type for each size would be slow."""
+    return type("_Holder", (_Holder,), {"__slots__": (), "_length_": nbytes})
+
+
+class _OnDrop:
+    """Finishes a release that has had to wait for the holder."""
+
+    def __init__(self, payload: Payload, order: StreamOrder | None) -> None:
+        self._payload, self._order = payload, order
 
     def __del__(self) -> None:
-        if self.on_drop and self._payload._end.is_live() and not sys.is_finalizing():
-            self.on_drop()
+        if self._payload._end.is_live and not sys.is_finalizing():
+            self._payload._finish(self._order)
 
 
 class _PayloadRef(MappingRef):
@@ -155,7 +171,7 @@ class _PayloadRef(MappingRef):
 
     @property
     def mapping(self) -> Mapping:
-        return self._payload._check_live().mapping
+        return self._payload._mapping()
 
     def array_holder(self) -> object:
         return self._payload._hold()
@@ -185,18 +201,35 @@ class Slot(Payload):
     """Bytes to send. They return to the pool once the sender and every receiver have let go."""
 
     def __init__(self, end: End, pool: MappingRef, span: Span) -> None:
-        super().__init__(end, pool, span.offset, span.nbytes, span.drop)
+        self._end, self._offset, self._nbytes = end, span.offset, span.nbytes
         self._span = span
+        self._pool = pool
+
+    def _give_back(self) -> None:
+        self._span.drop()
 
 
 class Received(Payload):
+    _number: int
     _header: object
 
     @property
     def header(self) -> object:
         """`None` if none was sent."""
-        return checked_header(self._header)
+        if self._header is RecursionError:
+            raise too_deep()
+        return self._header
 
 
 class Reply(Received):
     """The answer to a request. Its bytes lie in the receiver's pool, and outlive the receiver."""
+
+    def __init__(self, end: End, pool: MappingRef, endpoint: Endpoint, record: Incoming) -> None:
+        _, self._number, self._offset, self._nbytes, self._header = record
+        self._end = end
+        self._endpoint = weakref.ref(endpoint)  # A reply must not keep the rings mapped.
+        self._pool = pool
+
+    def _give_back(self) -> None:
+        if endpoint := self._endpoint():
+            endpoint.post((RELEASE, self._number, 0, 0, b""))

@@ -8,13 +8,10 @@ All state is guarded by `fork.lock`.
 from __future__ import annotations
 
 import math
-import os
-import select
 import sys
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -22,14 +19,14 @@ from .._checks import check_timeout
 from .._errors import MemlaneError
 from .._keys.connection import MAX_POLL_SECONDS
 from .._system import fork, green, unpatched
-from .._system.cleanup import Cleanup, consume, lazily
+from .._system.cleanup import consume, lazily
 from .._system.latch import Latch
-from .._system.libc import libc
 from .._system.threads import Worker
 from .._system.waiting import Callback, Pause, Steps
 from .._system.wakeup import Wakeup
 from .._tensors import exports
 from .endpoint import Endpoint
+from .socket_set import SocketSet
 from .spin import spin_while
 
 _T = TypeVar("_T")
@@ -37,8 +34,8 @@ _T = TypeVar("_T")
 
 class Deadline:
     def __init__(self, timeout: float | None) -> None:
-        self._limit = check_timeout(timeout)
-        self._at = time.monotonic() + self._limit
+        self.limit = check_timeout(timeout)
+        self._at = time.monotonic() + self.limit
 
     def has_passed(self) -> bool:
         return time.monotonic() >= self._at
@@ -47,7 +44,7 @@ class Deadline:
         """Returns the seconds that are left, or raises `TIMED_OUT`."""
         if (left := self._at - time.monotonic()) > 0:
             return left
-        raise MemlaneError("TIMED_OUT", f"{problem} after {self._limit} s; allow more time")
+        raise MemlaneError("TIMED_OUT", f"{problem} after {self.limit} s; allow more time")
 
 
 class Wait(Latch, Generic[_T]):
@@ -69,30 +66,16 @@ class Wait(Latch, Generic[_T]):
         return outcome
 
 
-class _Bell:
-    """An eventfd that ends the leader's sleep. It is closed when it is collected."""
-
-    def __init__(self) -> None:
-        self._cleanup = Cleanup()
-        self.fd = fork.Fd(self._cleanup)
-        self.fd.open(partial(libc.eventfd, 0, os.O_CLOEXEC | os.O_NONBLOCK))
-
-    def ring(self) -> None:
-        os.write(self.fd.number, (1).to_bytes(8, sys.byteorder))
-
-    def clear(self) -> None:
-        with suppress(BlockingIOError):
-            os.read(self.fd.number, 8)
-
-
 class End(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.is_released = False
+        # False once it has been released, and in a forked child.
+        self.is_live = True
         # Those whose sockets are open. It is replaced, never changed.
         self.endpoints: list[Endpoint] = []
         self._pid = fork.pid
-        self._bell: _Bell | None = _Bell()
+        self._sockets: SocketSet | None = SocketSet()
         # The thread id of the leader.
         self._leader: int | None = None
         # For each call that is pending without being the leader, what ends its sleep.
@@ -100,6 +83,7 @@ class End(ABC):
         self._deferred: deque[Callback] = deque()
         self._wakeup = Wakeup()
         self._worker = Worker("memlane-channel", self._serve)
+        fork.close_on_fork(self)
 
     @abstractmethod
     def advance(self) -> None:
@@ -119,19 +103,19 @@ class End(ABC):
     def start(self) -> None:
         self._worker.start()
 
-    def is_live(self) -> bool:
-        return not self.is_released and self._pid == fork.pid
+    def close(self) -> None:
+        """A forked child calls this. It must leave the rings and the sockets to its parent."""
+        self.is_live = False
 
     def check_live(self) -> None:
+        if self.is_live:
+            return
         if self._pid != fork.pid:
             message = (
                 f"This {self.name} belongs to the process that forked this one; open a key here"
             )
             raise MemlaneError("RELEASED", message)
-        if self.is_released:
-            raise MemlaneError(
-                "RELEASED", f"This {self.name} has been released; use it before that"
-            )
+        raise MemlaneError("RELEASED", f"This {self.name} has been released; use it before that")
 
     def update(self) -> None:
         """Call this after any change of state."""
@@ -148,7 +132,7 @@ class End(ABC):
 
     def call_soon(self, action: Callback) -> None:
         """Runs `action` with the lock held. Any thread or finalizer may call this."""
-        if not self.is_live() or sys.is_finalizing():
+        if not self.is_live or sys.is_finalizing():
             return
         if fork.lock.is_held_here():  # The state may be halfway through a change.
             self._deferred.append(action)
@@ -168,14 +152,14 @@ class End(ABC):
                 self.update()
 
     def interrupt_leader(self) -> None:
-        if self._bell and self._leader is not None:
-            self._bell.ring()
+        if self._sockets and self._leader is not None:
+            self._sockets.interrupt()
 
     def stop(self) -> None:
         """Every pending call then raises `RELEASED`."""
         self.interrupt_leader()
-        self.is_released = True
-        self.endpoints, self._bell = [], None
+        self.is_released, self.is_live = True, False
+        self.endpoints, self._sockets = [], None
         self._deferred.clear()
         self._worker.stop()
         self._wakeup.wake()
@@ -235,25 +219,18 @@ class End(ABC):
         ready: list[tuple[int, int]] = []
         try:
             with fork.lock:
-                bell = self._bell
-                if self._leader is not None or not bell:
+                sockets = self._sockets
+                if self._leader is not None or not sockets:
                     return False
                 self._leader = me
                 self.update()
-                seconds = min(seconds, self.max_sleep(), MAX_POLL_SECONDS)
-                sockets = {
-                    each.connection.fd.number: each
-                    for each in self.endpoints
-                    if not each.is_disconnected
-                }
                 if wait.is_set:
                     return True
-            watched = unpatched.poll()
-            for number in (bell.fd.number, *sockets):
-                watched.register(number, select.POLLIN)
-            unsubscribe = wait.subscribe(bell.ring)
+                sockets.watch(self.endpoints)
+                seconds = min(seconds, self.max_sleep(), MAX_POLL_SECONDS)
+            unsubscribe = wait.subscribe(sockets.interrupt)
             try:
-                ready = watched.poll(1000 * seconds)
+                ready = sockets.poll(1000 * seconds)
             finally:
                 unsubscribe()
             return True
@@ -261,11 +238,8 @@ class End(ABC):
             with fork.lock:
                 if self._leader == me:
                     self._leader = None
-                    for number, _ in () if self.is_released else ready:
-                        if endpoint := sockets.get(number):
-                            endpoint.read_socket()
-                        elif bell:
-                            bell.clear()
+                    if self._sockets:
+                        self._sockets.read(ready)
                     for endpoint in self.endpoints:
                         endpoint.stay_awake()
                     self.update()

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import time
 from collections import OrderedDict
-from functools import partial
 
 from .._errors import MemlaneError
 from .._keys.connection import Duplicate
@@ -66,7 +65,9 @@ class Receiver:
 
     def offer(self, message: OutgoingMessage) -> None:
         """Writes a message for which its ring has room."""
-        self.offers[message] = (self.endpoint.messages.write(message.record), time.monotonic())
+        ring = self.endpoint.messages
+        self.offers[message] = (ring.position, time.monotonic())
+        ring.write(message.record)
         self.offered_bytes += message.size
         self.endpoint.notify(ON_MESSAGE)
 
@@ -75,7 +76,7 @@ class Receiver:
         if self.endpoint.is_waiting():
             self.is_stalled = False
             return -1
-        has_room = not self.is_stalled and len(self.offers) < self.endpoint.prefetch.load()
+        has_room = not self.is_stalled and len(self.offers) < self.endpoint.prefetch()
         return len(self.offers) if has_room else math.inf
 
     def poll(self) -> None:
@@ -134,7 +135,7 @@ class Receiver:
             self._unanswered[message.number] = message
 
     def _handle_answer(self, record: Incoming) -> bool:
-        kind, number, offset, nbytes, header = record
+        kind, number, offset, nbytes, _ = record
         if kind == RELEASE:
             if message := self.held.pop(number, None):
                 message.drop()
@@ -145,16 +146,11 @@ class Receiver:
         if kind == DECLINE:
             _fail(request, "released the message")
         elif kind == REPLY and offset + nbytes <= self._reply_bytes:
-            give_back = (
-                partial(self.endpoint.post, (RELEASE, number, 0, 0, b"")) if nbytes else None
-            )
             if wait := request.reply:
                 request.reply = None
-                reply = Reply(self._end, self._pool, offset, nbytes, give_back)
-                reply._header = header
-                wait.settle(reply)
-            elif give_back:
-                give_back()
+                wait.settle(Reply(self._end, self._pool, self.endpoint, record))
+            elif nbytes:
+                self.endpoint.post((RELEASE, number, 0, 0, b""))
         else:
             return False
         del self._unanswered[number]

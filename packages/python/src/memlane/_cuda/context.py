@@ -29,18 +29,18 @@ def in_relaxed_mode(calls: Iterator[object]) -> Iterator[object]:
     In the default mode, an allocation, a query or a wait on any thread invalidates a graph capture,
     even if it has nothing to do with the captured stream.
     """
-    swap = _mode_swap()
+    swap = mode_swap()
     return chain(lazily(swap), calls, lazily(swap))
 
 
 def call_in_relaxed_mode(call: Callable[[], _T]) -> _T:
     """A faster `in_relaxed_mode`, for one C callable that does not raise."""
-    swap = _mode_swap()
+    swap = mode_swap()
     _, result, _ = lazily(swap, call, swap)
     return cast("_T", result)
 
 
-def _mode_swap() -> Callable[[], object]:
+def mode_swap() -> Callable[[], object]:
     """The first call of the result enters relaxed mode, and the second leaves it."""
     exchange = driver.functions().get("cuThreadExchangeStreamCaptureMode")
     return functools.partial(exchange, byref(c_int(_CAPTURE_MODE_RELAXED))) if exchange else tuple

@@ -49,8 +49,9 @@ class CudaMapping(Mapping):
             self.expose()
 
     def expose(self) -> None:
-        with fork.lock:
-            self._unmap_trigger = self._unmap_trigger or self.unmap.arm()
+        if not self._unmap_trigger:
+            with fork.lock:
+                self._unmap_trigger = self._unmap_trigger or self.unmap.arm()
 
     def pack(self, access: Access) -> tuple[Grant, list[fork.Fd]]:
         needs_owner = self.details.method != "vmm"

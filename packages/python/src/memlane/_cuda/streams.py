@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from ctypes import byref, c_uint64
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ class Stream(NamedTuple):
 
 
 DEFAULT_STREAM = Stream(LEGACY_STREAM)
+_get_torch_stream: Callable[[int], int] | None = None
 
 
 def parse_stream(stream: object) -> Stream:
@@ -46,9 +48,13 @@ def torch_uses_cuda() -> bool:
 
 def current_stream(ordinal: int) -> int:
     """Returns PyTorch's current stream on that GPU, or else the default stream."""
-    if not torch_uses_cuda():
-        return LEGACY_STREAM
-    return int(sys.modules["torch.cuda"].current_stream(ordinal).cuda_stream)
+    global _get_torch_stream
+    if not _get_torch_stream:
+        if not torch_uses_cuda():
+            return LEGACY_STREAM
+        # `torch.cuda.current_stream` takes many times as long. Triton's launcher calls this too.
+        _get_torch_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream
+    return _get_torch_stream(ordinal)
 
 
 def device_of(stream: Stream) -> int:

@@ -7,7 +7,8 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterator
-from ctypes import c_int, c_long, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_int, c_long, c_uint32, c_uint64, c_void_p
+from typing import Protocol
 
 from .._errors import MemlaneError
 from . import green
@@ -17,6 +18,7 @@ from .libc import libc
 # Sequential consistency.
 ORDER = 5
 _FUTEX_CALLS = {"x86_64": 202, "aarch64": 98}
+_HAS_ORDERED_LOADS = os.uname().machine == "x86_64"
 _FUTEX_WAIT = 0
 _FUTEX_WAKE = 1
 _ALL_WAITERS = 2**31 - 1
@@ -49,18 +51,35 @@ def _functions() -> _Functions:
     return _Functions()
 
 
-class Word:
-    """A 32-bit word, which reads as signed. `exchange(value, ORDER)` returns what it was."""
+class Words:
+    """The 32-bit words of shared pages. Every access is sequentially consistent."""
 
-    def __init__(self, address: int) -> None:
-        functions, pointer = _functions(), c_void_p(address)
-        self.load: Callable[[], int] = functools.partial(functions.load32, pointer, ORDER)
-        self.exchange: Callable[[int, int], int] = functools.partial(functions.exchange32, pointer)
+    def __init__(self, pages: ctypes.Array[ctypes.c_ubyte]) -> None:
+        functions = _functions()
+        self._pages = pages
+        # Takes `byref(pages, offset)`, a value and `ORDER`. Returns the old value, as signed.
+        self.exchange: Callable[[object, int, int], int] = functions.exchange32
+        # `loads[offset // 4]` reads a word. On x64 an ordinary load is ordered, and much faster.
+        self.loads: Loads = (
+            memoryview(pages).cast("B").cast("I") if _HAS_ORDERED_LOADS else _AtomicLoads(pages)
+        )
+
+    def exchanger(self, offset: int) -> Callable[[int, int], int]:
+        """Returns `exchange` for one word."""
+        return functools.partial(self.exchange, byref(self._pages, offset))
 
 
-def exchange32() -> Callable[[c_void_p, int, int], int]:
-    """Returns `Word.exchange` for any address, which comes first."""
-    return _functions().exchange32
+class Loads(Protocol):
+    def __getitem__(self, index: int, /) -> int: ...
+
+
+class _AtomicLoads:
+    def __init__(self, pages: ctypes.Array[ctypes.c_ubyte]) -> None:
+        self._pages = pages
+        self._load: Callable[[object, int], int] = _functions().load32
+
+    def __getitem__(self, index: int) -> int:
+        return self._load(byref(self._pages, 4 * index), ORDER) & 0xFFFFFFFF
 
 
 def require() -> None:

@@ -19,10 +19,6 @@ libc.munlock.argtypes = [c_long, c_size_t]
 libc.mprotect.argtypes = [c_long, c_size_t, c_int]
 libc.mremap.argtypes = [c_long, c_size_t, c_size_t, c_int, c_long]
 libc.mremap.restype = c_long
-libc.calloc.argtypes = [c_size_t, c_size_t]
-libc.calloc.restype = c_void_p
-libc.free.argtypes = [c_void_p]
-libc.free.restype = None
 
 _MAP_NORESERVE = 0x4000
 _MADV_HUGEPAGE = 14

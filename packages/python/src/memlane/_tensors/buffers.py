@@ -35,7 +35,7 @@ def _wrapper_type() -> type:
 
 class _WrapperExport(exports.Export):
     def __init__(self, holder: object, wrapper: object) -> None:
-        super().__init__(holder)
+        self.holder = holder
         self._wrapper = wrapper
         self._unreferenced = object()
 

@@ -13,40 +13,40 @@ import ctypes
 import functools
 import struct
 import sys
-from ctypes import c_uint64, c_void_p
+from array import array
+from ctypes import c_void_p
 
 from .._system.libc import libc
-from . import dlpack, exports
+from . import dlpack, exports, pybuffer
 from .layout import Layout
 
 _DELETER = ctypes.cast(libc.time, c_void_p).value
 # The fields of `dlpack.Tensor`.
 _TENSOR = "QiiiBBHQQQ"
+# A capsule only points to its name, so these are never freed.
+_NAMES = (dlpack.LEGACY_NAME, dlpack.VERSIONED_NAME)
+_NAME_ADDRESSES = [pybuffer.address_of(name) for name in _NAMES]
+dlpack.add_reference(_NAMES)
 
 
 class _CapsuleExport(exports.Export):
-    def __init__(self, holder: object, block: int, name: bytes, name_address: int) -> None:
-        super().__init__(holder)
-        self._block = block
-        self._name = name
-        self._first_word = c_uint64.from_address(block)
-        self._initial_word = self._first_word.value
-        self.capsule: object = dlpack.new_capsule(block, name_address, None)
+    def __init__(self, holder: object, block: array[int], address: int, versioned: bool) -> None:
+        self.holder = holder
+        self._block, self._initial_word = block, block[0]
+        self._name = _NAMES[versioned]
+        self.capsule: object = dlpack.new_capsule(address, _NAME_ADDRESSES[versioned], None)
         self._own_references = sys.getrefcount(self.capsule)
 
     def is_finished(self) -> bool:
-        if self.capsule is not None:
-            if sys.getrefcount(self.capsule) > self._own_references:
-                return False
-            # A consumer renames the capsule, so one with its original name was dropped unused.
-            if dlpack.capsule_has_name(self.capsule, self._name):
-                return True
-            self.capsule = None
-        return self._first_word.value != self._initial_word
-
-    def free(self) -> None:
-        libc.free(self._block)
-        super().free()
+        if self.capsule is not None and sys.getrefcount(self.capsule) > self._own_references:
+            return False
+        if self._block[0] != self._initial_word:
+            return True
+        # A consumer renames the capsule, so one with its original name was dropped unused.
+        if self.capsule is not None and dlpack.capsule_has_name(self.capsule, self._name):
+            return True
+        self.capsule = None
+        return False
 
 
 def export(
@@ -66,35 +66,35 @@ def export(
     # A legacy capsule has no read-only flag, but read-only memory may still go in one. NumPy makes
     # every such array read-only, and PyTorch and CuPy ignore the flag anyway. Refusing would only
     # shut out their older releases, which ask for nothing else.
-    name = dlpack.VERSIONED_NAME if versioned else dlpack.LEGACY_NAME
-    dtype, shape, strides = layout
-    packer, shape_at, name_at = _block_layout(len(shape), versioned)
-    # Use calloc: Python frees its own memory at exit, when consumers may still read this.
-    block = libc.calloc(packer.size, 1)
-    if not block:
-        raise MemoryError
-    data = 0 if 0 in shape else address  # DLPack requires a null pointer for an empty tensor.
-    axes = (block + shape_at, block + shape_at + 8 * len(shape))
-    tensor = (data, *device, len(shape), *dtype.dlpack, *axes, 0)
-    managed = (
-        (*dlpack.VERSION, 0, _DELETER, flags, *tensor) if versioned else (*tensor, 0, _DELETER)
-    )
-    ctypes.memmove(block, packer.pack(*managed, *shape, *strides, name), packer.size)
-
-    entry = _CapsuleExport(holder, block, name, block + name_at)
+    template, data_at, shape_at = _template(device, layout, versioned, flags)
+    # `exports` keeps the block even at exit, when consumers may still read it.
+    block = template[:]
+    start = block.buffer_info()[0]
+    if 0 not in layout.shape:  # DLPack requires a null pointer for an empty tensor.
+        block[data_at] = address
+    block[data_at + 3] = axes = start + shape_at
+    block[data_at + 4] = axes + 8 * len(layout.shape)
+    entry = _CapsuleExport(holder, block, start, versioned)
     capsule = entry.capsule
     exports.track(group, entry)
     return capsule
 
 
-@functools.cache
-def _block_layout(ndim: int, versioned: bool) -> tuple[struct.Struct, int, int]:
-    """Returns the format of a block, and the offsets in it of the shape and of the name.
+@functools.lru_cache
+def _template(
+    device: tuple[int, int], layout: Layout, versioned: bool, flags: int
+) -> tuple[array[int], int, int]:
+    """Returns a block of 64-bit words, with null in place of its three pointers.
 
-    A block is a managed tensor, its shape, its strides and the capsule's name. Packing it is
-    faster than filling in ctypes structures.
+    A block is a managed tensor, its shape and its strides. With it come the index of the tensor's
+    first word, and the offset in bytes of the shape.
     """
-    managed = f"=IIQQQ{_TENSOR}" if versioned else f"={_TENSOR}QQ"
-    shape_at = struct.calcsize(managed)
-    packer = struct.Struct(f"{managed}{2 * ndim}q{len(dlpack.VERSIONED_NAME) + 1}s")
-    return packer, shape_at, shape_at + 16 * ndim
+    dtype, shape, strides = layout
+    tensor = struct.pack(f"={_TENSOR}", 0, *device, len(shape), *dtype.dlpack, 0, 0, 0)
+    if versioned:
+        before, after = struct.pack("=IIQQQ", *dlpack.VERSION, 0, _DELETER, flags), b""
+    else:
+        before, after = b"", struct.pack("=QQ", 0, _DELETER)
+    managed = before + tensor + after
+    axes = struct.pack(f"={2 * len(shape)}q", *shape, *strides)
+    return array("Q", managed + axes), len(before) // 8, len(managed)

@@ -67,6 +67,8 @@ UINT8 = BY_NAME["uint8"]
 
 def dtype_of(dtype: object) -> DType:
     """Accepts a name, or a NumPy, ml_dtypes, CuPy or PyTorch dtype."""
+    if type(dtype) is str and dtype in BY_NAME:
+        return BY_NAME[dtype]
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
     if name not in BY_NAME:
         raise invalid("dtype", f"one of {', '.join(BY_NAME)}", dtype)

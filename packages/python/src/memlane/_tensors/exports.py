@@ -21,15 +21,11 @@ _MAX_INLINE_SWEEP = 64
 
 
 class Export(ABC):
-    def __init__(self, holder: object) -> None:
-        """`holder` keeps the memory mapped."""
-        self.holder = holder
+    # What keeps the memory mapped.
+    holder: object
 
     @abstractmethod
     def is_finished(self) -> bool: ...
-
-    def free(self) -> None:
-        self.holder = None
 
 
 # Grouped by the memory that they came from, so that releasing one does not scan them all.
@@ -41,9 +37,10 @@ dlpack.add_reference(_exports)
 def track(group: object, export: Export) -> None:
     """`group` identifies the memory that the export came from."""
     with fork.lock:
-        with suppress(RuntimeError):  # The interpreter is exiting.
-            _sweeper.start()
         _exports.setdefault(group, set()).add(export)
+        if not _sweeper.is_running():
+            with suppress(RuntimeError):  # The interpreter is exiting.
+                _sweeper.start()
 
 
 def sweep() -> None:
@@ -56,7 +53,7 @@ def sweep_cheaply(group: object = None) -> None:
     if not _exports:
         return
     if len(_exports) <= _MAX_INLINE_SWEEP and _count() <= _MAX_INLINE_SWEEP:
-        sweep()
+        _sweep(list(_exports))
     else:
         _sweep([group])
 
@@ -69,15 +66,16 @@ def _sweep(groups: list[object]) -> None:
     finished: list[Export] = []
     with fork.lock:
         for group in groups:
-            members = _exports.get(group, set())
-            done = [export for export in list(members) if export.is_finished()]
-            members.difference_update(done)
-            finished += done
-            if not members:
-                _exports.pop(group, None)
+            if (members := _exports.get(group)) is not None:
+                for export in list(members):
+                    if export.is_finished():
+                        finished.append(export)
+                        members.discard(export)
+                if not members:
+                    _exports.pop(group, None)
     # Outside the lock, since unmapping a large allocation is slow.
     for export in finished:
-        export.free()
+        export.holder = None
 
 
 def _sweep_after_interval() -> None:

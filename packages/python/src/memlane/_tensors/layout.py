@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -85,10 +86,17 @@ class Layout(NamedTuple):
 def make_layout(dtype: DType, shape: object, strides: object = None) -> Layout:
     """Checks a layout from a user, a library or another process. The default is row-major."""
     lengths = _check_axes("shape", shape)
-    steps = packed_strides(lengths) if strides is None else _check_axes("strides", strides)
-    if len(steps) != len(lengths):
+    steps = None if strides is None else _check_axes("strides", strides)
+    if steps is not None and len(steps) != len(lengths):
         raise invalid("strides", f"as long as shape, which has {len(lengths)} axes", strides)
-    layout = Layout(dtype, lengths, steps)
+    return _checked_layout(dtype, lengths, steps)
+
+
+@lru_cache  # A worker's messages and a model's tensors repeat a few shapes.
+def _checked_layout(
+    dtype: DType, lengths: tuple[int, ...], steps: tuple[int, ...] | None
+) -> Layout:
+    layout = Layout(dtype, lengths, packed_strides(lengths) if steps is None else steps)
     if math.prod(filter(None, lengths)) * dtype.bits // 8 > MAX_SIZE:
         message = f"Shape {lengths} has more than {MAX_SIZE} bytes; ask for less"
         raise MemlaneError("OUT_OF_RANGE", message)
@@ -107,8 +115,11 @@ def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def _check_axes(name: str, value: object) -> tuple[int, ...]:
-    axes = value if isinstance(value, Sequence) else [value]
+    if type(value) is int and 0 <= value <= MAX_SIZE:
+        return (value,)
+    axes = value if isinstance(value, (tuple, list, Sequence)) else [value]
     if len(axes) > MAX_AXES:
         message = f"{name} has {len(axes)} axes, and the most is {MAX_AXES}; merge some"
         raise MemlaneError("LIMIT", message)
-    return tuple(check_integer(f"Each item of {name}", item) for item in axes)
+    each = f"Each item of {name}"
+    return tuple([check_integer(each, item) for item in axes])
