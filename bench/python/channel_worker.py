@@ -4,6 +4,7 @@ import json
 import socket
 import struct
 import sys
+from functools import partial
 
 import memlane
 
@@ -48,16 +49,25 @@ def serve_socket(path: str) -> None:
             peer.sendall(LENGTHS.pack(len(text), 0) + text)
 
 
-def serve_torch(key: str) -> None:
+def serve_tensors(key: str, uses_dlpack: bool = False) -> None:
+    import memlane.torch
     import torch
 
     for message in memlane.open_channel(key):
         with message:
-            tensor = torch.from_dlpack(message.view())
-            total = int(tensor[::SAMPLE_STRIDE].sum()) if message.header else 0
+            if uses_dlpack:
+                tensor = torch.from_dlpack(message.view())
+            else:
+                tensor = memlane.torch.as_tensor(message)
+            header = message.header and {"sum": int(tensor[::SAMPLE_STRIDE].sum())}
             del tensor
-            message.reply(header={"sum": total})
+            message.reply(header=header)
 
 
 role, address = sys.argv[1:]
-{"channel": serve_channel, "socket": serve_socket, "torch": serve_torch}[role](address)
+{
+    "channel": serve_channel,
+    "socket": serve_socket,
+    "tensor": serve_tensors,
+    "dlpack": partial(serve_tensors, uses_dlpack=True),
+}[role](address)

@@ -161,6 +161,10 @@ const channelRows: Row[] = [
     ...namedBaseline('`torch.multiprocessing`', 'torch/hand-over'),
     target: ['speed', 8],
   },
+  {
+    scenario: 'gpu/channel/dlpack/64MiB',
+    ...namedBaseline('`torch.multiprocessing`', 'torch/hand-over'),
+  },
 ];
 
 const tensorSetRows: Row[] = [

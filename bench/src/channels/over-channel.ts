@@ -26,7 +26,7 @@ export async function overChannel(language: Language, workers: number): Promise<
     },
     async forward(id, body, byteLength) {
       const slot = await channel.reserve(byteLength);
-      await slot.fill(body);
+      await slot.fill(body, { detach: true });
       const reply = await channel.request(slot, { header: { id } });
       slot.release();
       reply.release();

@@ -77,7 +77,7 @@ async function gateway(): Promise<number> {
 
 /** As in torch_hand_over.py, the worker makes a tensor of each message, and sums only the first. */
 async function tensor(): Promise<number> {
-  const channel = await channelWithWorkers('python', 'torch', 1, 'cuda');
+  const channel = await channelWithWorkers('python', trial, 1, 'cuda');
   const bytes = randomBytes(64 << 20);
   const slot = await channel.reserve(bytes.length);
   await context.copy(bytes, slot.region);
@@ -95,6 +95,7 @@ const trials: Record<string, () => Promise<number>> = {
   'one-way': oneWay,
   gateway,
   tensor,
+  dlpack: tensor,
   load: () => loadGateway(Number(carrierName), byteLength, isQuick ? 300 : 1500),
 };
 console.log(await trials[trial]());
