@@ -2,9 +2,10 @@ import { randomInt } from 'node:crypto';
 import { expect } from 'chai';
 import { TapeDomain } from '../../packages/protocol/test/support/tape-domain.js';
 import { loopback, needsUcx, remoteContext } from '../network/support/ucx.js';
+import { failCall } from '../stand-ins/cuda/control.js';
 import { pattern, sharedKinds } from '../support/bytes.js';
 import { owned, testContext } from '../support/cleanup.js';
-import { needsStandIn, standIn } from '../support/driver.js';
+import { needsStandIn } from '../support/driver.js';
 import { eventually, expectRejection } from '../support/expectations.js';
 import { Peer } from '../support/peer.js';
 
@@ -100,7 +101,7 @@ describe('stats()', () => {
     const [from, ...targets] = memories;
     const copyAll = () => targets.map((to) => context.copy(from, to));
     await Promise.all(copyAll());
-    standIn.failCall();
+    failCall();
     const failing = copyAll();
     for (const memory of memories) memory.release();
     for (const copy of failing) await expectRejection(copy, 'DRIVER');
