@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import tracemalloc
+from array import ArrayType
 
 import memlane
 import numpy
@@ -157,6 +158,11 @@ class Strides(TestCase):
         array = Array(memory.address, (2,), typestr="|V3", strides=(6,))
         tensor = memlane.open(memlane.share(array).key).tensor()
         self.assertEqual((tensor.dtype, tensor.shape, tensor.strides), ("uint8", (2, 3), (6, 1)))
+
+    def test_a_shape_and_strides_may_be_arrays(self):
+        shape, strides = ArrayType("i", [2, 3]), ArrayType("q", [1, 4])
+        view = self.host(64).view("int8", shape, strides=strides)
+        self.assertEqual((view.shape, view.strides), ((2, 3), (1, 4)))
 
     def test_refusals(self):
         memory = self.host(64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
@@ -117,7 +118,7 @@ def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
 def _check_axes(name: str, value: object) -> tuple[int, ...]:
     if type(value) is int and 0 <= value <= MAX_SIZE:
         return (value,)
-    axes = value if isinstance(value, (tuple, list, Sequence)) else [value]
+    axes = value if isinstance(value, (tuple, list, array, Sequence)) else [value]
     if len(axes) > MAX_AXES:
         message = f"{name} has {len(axes)} axes, and the most is {MAX_AXES}; merge some"
         raise MemlaneError("LIMIT", message)

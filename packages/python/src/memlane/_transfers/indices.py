@@ -58,7 +58,8 @@ def _as_sequence(name: str, indices: object) -> list[int]:
         message = f"{name} is in GPU memory, which the host would wait to read; pass a host copy"
         raise MemlaneError("INVALID_PARAM", message)
     shape = getattr(indices, "shape", None)
-    if shape is None and isinstance(indices, Sequence):
+    # Before Python 3.10, an array is not a Sequence.
+    if shape is None and isinstance(indices, (Sequence, array)):
         _check_count(len(indices[: MAX_ELEMENTS + 1]) if type(indices) is range else len(indices))
         return list(indices)
     if shape is not None and len(shape) == 1:
