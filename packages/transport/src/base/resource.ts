@@ -37,7 +37,7 @@ export class Resource {
    * subclasses.
    */
   private readonly holds: Holds = { isReleased: false, holders: 0, uses: 0 };
-  /** Made only if `released` is read early, since a channel releases a million slots a second. */
+  /** Made only if `released` is read early, which for most resources it never is. */
   #awaitingRelease: Deferred | undefined;
   #released: Promise<void> | undefined;
   /** Set when the last holder has dropped it but operations are still in flight. */

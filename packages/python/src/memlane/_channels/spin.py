@@ -17,7 +17,7 @@ _MAX_DEBT = 0.1
 _paid_off_at = 0.0
 
 
-def spin_while(peek: Callable[[], object], seen: object, seconds: float = _MAX_SPIN) -> bool:
+def spin_while(peek: Callable[[], object], seen: object, seconds: float) -> bool:
     """Returns true as soon as `peek()` differs from `seen`, and false when it is time to sleep."""
     global _paid_off_at
     now = time.monotonic()

@@ -62,9 +62,6 @@ class Worker:
                 unpatched.start_new_thread(self._run, (token,))
             self._pid = os.getpid()
 
-    def is_running(self) -> bool:
-        return self._pid == fork.pid
-
     def is_other_thread(self) -> bool:
         """Whether the thread has been started, and is not the caller's."""
         return self._pid == os.getpid() and self._thread_id != unpatched.get_ident()

@@ -37,10 +37,9 @@ dlpack.add_reference(_exports)
 def track(group: object, export: Export) -> None:
     """`group` identifies the memory that the export came from."""
     with fork.lock:
+        with suppress(RuntimeError):  # The interpreter is exiting.
+            _sweeper.start()
         _exports.setdefault(group, set()).add(export)
-        if not _sweeper.is_running():
-            with suppress(RuntimeError):  # The interpreter is exiting.
-                _sweeper.start()
 
 
 def sweep() -> None:
@@ -53,7 +52,7 @@ def sweep_cheaply(group: object = None) -> None:
     if not _exports:
         return
     if len(_exports) <= _MAX_INLINE_SWEEP and _count() <= _MAX_INLINE_SWEEP:
-        _sweep(list(_exports))
+        sweep()
     else:
         _sweep([group])
 
