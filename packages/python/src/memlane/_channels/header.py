@@ -25,7 +25,7 @@ _encode = vars(json.encoder)["c_make_encoder"](
     skipkeys=False,
     allow_nan=False,
 )
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
+_scan = vars(json.JSONDecoder(parse_constant=_refuse_constant))["scan_once"]
 
 
 def encode_header(header: object) -> bytes:
@@ -48,7 +48,9 @@ def decode_header(data: memoryview) -> object:
     """Raises `ValueError` unless it is JSON. Returns `RecursionError` if it is `too_deep`."""
     text = str(data, "utf-8")
     try:
-        header, end = _decode(text)
+        header, end = _scan(text, 0)
+    except StopIteration:
+        raise ValueError("no value") from None
     except RecursionError:
         return RecursionError
     if end != len(text):

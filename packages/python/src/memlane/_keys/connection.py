@@ -23,6 +23,7 @@ from . import messages
 # `poll` takes no more than 2**31 milliseconds.
 MAX_POLL_SECONDS = 86400.0
 _CREDENTIALS = struct.Struct("iII")
+_SEND_FLAGS = socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT
 
 
 class _UnownedSocket(_socket.socket):
@@ -108,10 +109,12 @@ def peer_ids(connection: _socket.socket) -> tuple[int, int]:
 
 
 def send(peer: _socket.socket, message: bytes, fds: Sequence[fork.Fd] = ()) -> bool:
-    numbers = array.array("i", [fd.number for fd in fds])
-    controls = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, numbers)] if numbers else []
+    controls = []
+    if fds:
+        numbers = array.array("i", [fd.number for fd in fds])
+        controls.append((socket.SOL_SOCKET, socket.SCM_RIGHTS, numbers))
     try:
-        peer.sendmsg([message], controls, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+        peer.sendmsg([message], controls, _SEND_FLAGS)
     except OSError:
         return False
     return True
