@@ -185,10 +185,10 @@ for (const language of ['node', 'asyncio']) {
     const otherEnd = lastingEnd(language);
     const poolBytes = 1 << 16;
 
-    /** An answer to message 1, as the first record of its ring. */
-    function forge(kind, id, header, offset, byteLength) {
+    /** Answers, as the first records of their ring. Each is the arguments of `makeRecord`. */
+    function forge(...records) {
       const ring = new Ring(memory.buffer, layout.answers);
-      ring.write(makeRecord(kind, id, header, offset, byteLength));
+      for (const fields of records) ring.write(makeRecord(...fields));
       const { start, head } = layout.answers;
       return [
         [start, Buffer.from(memory.subarray(start, start + ring.position))],
@@ -198,11 +198,11 @@ for (const language of ['node', 'asyncio']) {
 
     const faults = {
       'random bytes': () => [[0, pattern(layout.byteLength)]],
-      'a reply outside its pool': () => forge(3, 1, '', 4096, 1),
-      'a reply to nothing': () => forge(3, 99),
-      "a release of another's message": () => forge(5, 2),
-      'a header that is not JSON': () => forge(3, 1, '{'),
-      'an unknown kind': () => forge(77, 1),
+      'a reply outside its pool': () => forge([3, 1, '', 4096, 1]),
+      'a reply to nothing': () => forge([3, 99]),
+      "a release of another's message": () => forge([5, 2]),
+      'a header that is not JSON': () => forge([3, 1, '{']),
+      'an unknown kind': () => forge([77, 1]),
     };
     for (const [name, writes] of Object.entries(faults)) {
       it(`cost a receiver its connection for ${name}, and harm no other`, async () => {
@@ -226,6 +226,21 @@ for (const language of ['node', 'asyncio']) {
         expectBytes(message.bytes, pattern(640, 2));
         await message.reply(null, { header: 'sound' });
         expect((await request.result()).header).to.equal('sound');
+      });
+    }
+
+    for (const [name, kinds] of Object.entries({ replies: [3, 3], releases: [3, 5, 5] })) {
+      it(`cost a receiver its connection if it ${name} twice, and free the slot once`, async () => {
+        const [owner, context] = [otherEnd(), testContext()];
+        const { channel, key } = await owner.call('create', poolBytes);
+        const [faulty, scribble] = await withRings(() => context.openChannel(key));
+        const request = await owner.start('request', channel, pattern(64, 1));
+        await faulty.receive();
+        for (const write of forge(...kinds.map((kind) => [kind, 1, '"first"']))) scribble(...write);
+        await owner.expectStats(channel, { receivers: 0 });
+        expect((await request.result()).header).to.equal('first');
+        faulty.release();
+        await owner.expectStats(channel, { held: 0, freeBytes: poolBytes });
       });
     }
 

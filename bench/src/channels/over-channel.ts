@@ -10,7 +10,7 @@ export async function channelWithWorkers(
   count: number,
   type: MemoryType = 'host',
 ): Promise<Channel> {
-  const channel = context.createChannel(128 << 20, { type });
+  const channel = context.createChannel(128 << 20, { type, balance: 'pack' });
   for (let i = 0; i < count; i++) startWorker(language, role, channel.share());
   while (channel.stats().receivers < count) await sleep(10);
   return channel;

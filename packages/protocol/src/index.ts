@@ -23,6 +23,7 @@ export {
   type ChannelShareOptions,
   type SendOptions,
 } from './channels/channel.js';
+export type { Balance } from './channels/balance.js';
 export type { ChannelStats, Delivery } from './channels/dispatcher.js';
 export type { FillOptions } from './channels/fill.js';
 export { Inbox, type OpenChannelOptions } from './channels/inbox.js';

@@ -88,6 +88,7 @@ describe('a channel', () => {
       'INVALID_PARAM',
       'did you mean "all"',
     );
+    expectThrow(() => context.createChannel(8, { balance: 'pak' }), 'INVALID_PARAM', '"pack"');
     expectThrow(() => slot.release({ stream: 5 }), 'INVALID_PARAM', 'stream');
     const mistakes = [
       [() => channel.reserve(-1), 'INVALID_PARAM', 'byteLength'],
@@ -266,6 +267,61 @@ describe('a channel', () => {
     await context.openChannel(channel.share(), { prefetch: 2 });
     for (const header of [0, 1, 2]) void channel.send(null, { header });
     expect((await inbox.receive()).header).to.equal(2);
+  });
+
+  for (const [balance, firsts] of Object.entries({ spread: [0, 2, 4], pack: [0, 1, 2] })) {
+    it(`gives one of two receivers messages ${firsts} of six, with '${balance}'`, async () => {
+      const context = testContext();
+      const channel = context.createChannel(64, { type: 'host', balance });
+      const open = () => context.openChannel(channel.share(), { prefetch: 3 });
+      const inboxes = [await open(), await open()];
+      const headers = [0, 1, 2, 3, 4, 5];
+      for (const header of headers) void channel.send(null, { header });
+      const taken = inboxes.map((inbox) => Promise.all(firsts.map(() => inbox.receive())));
+      expect(
+        (await Promise.all(taken)).map((some) => some.map(({ header }) => header)),
+      ).to.have.deep.members([firsts, headers.filter((header) => !firsts.includes(header))]);
+    });
+  }
+
+  it('packs no more into a receiver that is busy with all that it was given', async () => {
+    const context = testContext();
+    const channel = context.createChannel(64, { type: 'host', balance: 'pack' });
+    const open = () => context.openChannel(channel.share(), { prefetch: 3 });
+    const inboxes = [await open(), await open()];
+    const waits = inboxes.map((inbox) => inbox.receive());
+    await channel.send(null);
+    await Promise.race(waits);
+    expect(channel.stats().queued).to.equal(0);
+    void channel.send(null);
+    channel.release();
+    expect(await Promise.all(waits)).not.to.include(null);
+  });
+
+  it('wakes a receiver within a turn of the event loop, once half of its prefetch is queued', async () => {
+    const [peer, context] = [new Peer(), testContext()];
+    const [channel, memory] = [
+      context.createChannel(64, { type: 'host' }),
+      context.allocate(8, { type: 'host' }),
+    ];
+    const taken = memory.counter(0);
+    const receiving = peer.run(
+      async ({ context }, channelKey, key) => {
+        const counter = (await context.open(key)).counter(0);
+        for await (const message of await context.openChannel(channelKey, { prefetch: 4 }))
+          if (message.isRequest) await counter.add(1n);
+      },
+      channel.share(),
+      memory.share(),
+    );
+    const requests = [reasonOf(channel.request(null))];
+    await taken.wait(1n);
+    await sleep(50);
+    requests.push(reasonOf(channel.request(null)), reasonOf(channel.request(null)));
+    taken.waitSync(3n, { timeout: 15_000 });
+    expect(await taken.read()).to.equal(3n);
+    channel.release();
+    await Promise.all([receiving, ...requests]);
   });
 
   it('times out on an owner whose event loop is blocked, and runs only while it awaits something', async () => {

@@ -41,6 +41,7 @@ class Channels(TestCase):
         circular.append(circular)
         for mistake, code, text in [
             (lambda: memlane.create_channel(8, delivery="al"), "INVALID_PARAM", "delivery"),
+            (lambda: memlane.create_channel(8, balance="pak"), "INVALID_PARAM", "balance"),
             (lambda: channel.reserve(-1), "INVALID_PARAM", "nbytes"),
             (lambda: channel.send(b"data"), "INVALID_PARAM", "or None"),
             (lambda: channel.send(inbox.reserve(1)), "INVALID_PARAM", "another pool"),
@@ -74,6 +75,33 @@ class Channels(TestCase):
             for number in range(3):
                 self.channel.send(None, header=number)
             self.assertEqual(self.inbox.receive(15).header, 2)
+
+    @mock.patch("memlane._channels.dispatcher._RECALL_DELAY", 60)
+    def test_it_spreads_messages_or_packs_them(self):
+        shares = {"spread": [[0, 2, 4], [1, 3, 5]], "pack": [[0, 1, 2], [3, 4, 5]]}
+        for balance, expected in shares.items():
+            with (
+                self.subTest(balance),
+                memlane.create_channel(64, type="host", balance=balance) as channel,
+                memlane.open_channel(channel.share().key, prefetch=3) as first,
+                memlane.open_channel(channel.share().key, prefetch=3) as second,
+            ):
+                for number in range(6):
+                    channel.send(None, header=number)
+                taken = [[inbox.receive(15).header for _ in range(3)] for inbox in (first, second)]
+                self.assertCountEqual(taken, expected)
+
+    @mock.patch("memlane._channels.dispatcher._RECALL_DELAY", 60)
+    def test_it_packs_no_more_into_a_receiver_that_is_busy_with_all_that_it_was_given(self):
+        with (
+            memlane.create_channel(64, type="host", balance="pack") as channel,
+            memlane.open_channel(channel.share().key, prefetch=3) as busy,
+        ):
+            channel.send(None)
+            busy.receive(15)
+            with memlane.open_channel(channel.share().key, prefetch=3) as free:
+                channel.send(None, header="next")
+                self.assertEqual(free.receive(15).header, "next")
 
     def test_a_receiver_that_polls_sees_the_end(self):
         self.channel.send(None, header="last")

@@ -5,6 +5,7 @@ import { formatKey, parseKey } from '../keys/key-text.js';
 import { adoptOpened } from '../keys/opening.js';
 import { sharerOf } from '../keys/sharing.js';
 import { Memory } from '../memory/memory.js';
+import type { Balance } from './balance.js';
 import { Dispatcher, type Delivery } from './dispatcher.js';
 import { Endpoint, layout } from './endpoint.js';
 import { ownPool } from './pool.js';
@@ -17,10 +18,15 @@ export class ChannelState extends Resource {
   readonly #parts = new Set<Resource>();
 
   /** It takes ownership of the pool. */
-  constructor(pool: Memory, delivery: Delivery) {
+  constructor(pool: Memory, delivery: Delivery, balance: Balance) {
     super('channel');
     this.#pool = pool;
-    this.dispatcher = new Dispatcher(pool, delivery, pool.context.resource.config.spinTime);
+    this.dispatcher = new Dispatcher(
+      pool,
+      delivery,
+      balance,
+      pool.context.resource.config.spinTime,
+    );
     // Releasing the pool tells the receivers, so their rings must be complete by then.
     this.onRelease(() => {
       this.dispatcher.end(() => this.releasedError());

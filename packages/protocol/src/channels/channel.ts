@@ -3,6 +3,7 @@ import type { AllocateOptions } from '@memlane/transport';
 import { allocateOptionNames, asPromise, checkNotAborted } from '@memlane/transport/internal';
 import type { Context } from '../context/context.js';
 import { ResourceHandle } from '../context/resource-handle.js';
+import type { Balance } from './balance.js';
 import { ChannelState } from './channel-state.js';
 import type { ChannelStats, Delivery, Sending } from './dispatcher.js';
 import { encodeHeader } from './header.js';
@@ -14,6 +15,11 @@ import { signalOf, type SignalOptions } from './progress.js';
 export interface ChannelOptions extends AllocateOptions {
   /** `'one'`, the default, gives each message to one free receiver, and `'all'` to every one. */
   readonly delivery?: Delivery | undefined;
+  /**
+   * With `'one'`: `'spread'`, the default, chooses the receiver with the shortest queue. `'pack'`
+   * fills one receiver's queue, up to its `prefetch`, before it wakes another.
+   */
+  readonly balance?: Balance | undefined;
 }
 
 export interface ChannelShareOptions {
@@ -35,11 +41,12 @@ export class Channel extends ResourceHandle {
 
   /** @internal */
   constructor(context: Context, byteLength: number, options: ChannelOptions = {}) {
-    checkOptions('createChannel', options, [...allocateOptionNames, 'delivery']);
-    const { delivery = 'one', ...placement } = options;
+    checkOptions('createChannel', options, [...allocateOptionNames, 'delivery', 'balance']);
+    const { delivery = 'one', balance = 'spread', ...placement } = options;
     checkChoice('delivery', delivery, ['one', 'all']);
+    checkChoice('balance', balance, ['spread', 'pack']);
     const pool = context.allocate(byteLength, placement);
-    super(context.resource.resources.add(new ChannelState(pool, delivery)));
+    super(context.resource.resources.add(new ChannelState(pool, delivery, balance)));
     this.keep();
   }
 

@@ -2,7 +2,8 @@
 // reached and the queue has room; then queued; then offered in a ring; and then taken.
 import { clearTimeout, Queue, setTimeout, type Timer } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
-import { events, layout } from './endpoint.js';
+import { chooseReceiver, type Balance } from './balance.js';
+import { events, maxQueuedBytes } from './endpoint.js';
 import type { Reply, Slot } from './payload.js';
 import { Pool } from './pool.js';
 import { doneAtOnce, Progress, type ChannelEnd, type Wait } from './progress.js';
@@ -30,9 +31,6 @@ export interface Sending {
   readonly signal: AbortSignal | undefined;
 }
 
-/** Half of a ring. The other half is kept for what is still queued when the channel is released. */
-const maxQueuedBytes = layout.messages.capacity / 2;
-
 /** Milliseconds between checks for untaken offers. One that two checks have seen is recalled. */
 const recallInterval = 100;
 
@@ -46,6 +44,7 @@ export class Dispatcher implements ChannelEnd {
   readonly progress: Progress;
   readonly pool: Pool;
   readonly delivery: Delivery;
+  readonly #balance: Balance;
   /** The one that has gone longest without a message is first. */
   #receivers: Receiver[] = [];
   /** Disconnected receivers that still have the pool mapped. */
@@ -56,10 +55,11 @@ export class Dispatcher implements ChannelEnd {
   #lastId = 0;
   #recallTimer: Timer | undefined;
 
-  constructor(memory: Memory, delivery: Delivery, spinTime: number) {
+  constructor(memory: Memory, delivery: Delivery, balance: Balance, spinTime: number) {
     this.progress = new Progress(this, spinTime);
     this.pool = new Pool(memory, this.progress);
     this.delivery = delivery;
+    this.#balance = balance;
   }
 
   send(sending: Sending): Promise<void> {
@@ -170,7 +170,14 @@ export class Dispatcher implements ChannelEnd {
   #makeMessage(kind: number, { slot, header }: Sending): Outgoing {
     const record = makeRecord(kind, ++this.#lastId, header, slot?.offset, slot?.byteLength);
     slot?.span.retain();
-    return { record, slot: slot?.span, reply: undefined, place: undefined, offer: undefined };
+    return {
+      record,
+      slot: slot?.span,
+      needsAnswer: kind === recordKinds.request,
+      reply: undefined,
+      place: undefined,
+      offer: undefined,
+    };
   }
 
   #tryToQueue(message: Outgoing, { ready }: Sending): boolean {
@@ -259,20 +266,11 @@ export class Dispatcher implements ChannelEnd {
 
   /** A lone receiver has no rival, so its ring is filled ahead of time. */
   #chooseReceiver(size: number): Receiver | undefined {
-    if (this.#receivers.length !== 1) return this.#chooseLeastLoaded(size);
-    const receiver = this.#receivers[0];
-    return receiver.endpoint.messages.hasRoom(size, maxQueuedBytes) ? receiver : undefined;
-  }
-
-  #chooseLeastLoaded(size: number): Receiver | undefined {
-    let receiver: Receiver | undefined;
-    let minLoad = Infinity;
-    for (const other of this.#receivers) {
-      const { load } = other;
-      if (load >= minLoad || !other.endpoint.messages.hasRoom(size, maxQueuedBytes)) continue;
-      receiver = other;
-      minLoad = load;
+    if (this.#receivers.length === 1) {
+      const lone = this.#receivers[0];
+      return lone.endpoint.messages.hasRoom(size, maxQueuedBytes) ? lone : undefined;
     }
+    const receiver = chooseReceiver(this.#receivers, this.#balance, size);
     if (!receiver) return undefined;
     this.#recallTimer ??= setTimeout(() => this.#recallOverdue(), recallInterval).unref();
     return this.#takeTurn(receiver);
@@ -280,7 +278,7 @@ export class Dispatcher implements ChannelEnd {
 
   /** Moves a receiver to the end of the line. */
   #takeTurn(receiver: Receiver | undefined): Receiver | undefined {
-    if (receiver)
+    if (receiver && receiver !== this.#receivers.at(-1))
       this.#receivers.push(...this.#receivers.splice(this.#receivers.indexOf(receiver), 1));
     return receiver;
   }

@@ -21,6 +21,9 @@ export const layout = {
   byteLength: 0xab000,
 };
 
+/** Half of a ring. The other half is kept for what is still queued when the channel is released. */
+export const maxQueuedBytes = layout.messages.capacity / 2;
+
 /** `room` is a release, a record that was read, or a receiver that has become free. */
 export const events = { message: 1, answer: 2, room: 4 };
 

@@ -4,7 +4,7 @@ import { MemlaneError } from '@memlane/topology';
 import { Resource } from '@memlane/transport';
 import { Queue, type Place } from '@memlane/transport/internal';
 import type { Memory } from '../memory/memory.js';
-import { events, type Endpoint } from './endpoint.js';
+import { events, maxQueuedBytes, type Endpoint } from './endpoint.js';
 import { Reply } from './payload.js';
 import type { Span } from './pool.js';
 import type { Progress, Wait } from './progress.js';
@@ -14,6 +14,8 @@ import { makeRecord, recordKinds, type IncomingRecord, type OutgoingRecord } fro
 export interface Outgoing {
   readonly record: OutgoingRecord;
   readonly slot: Span | undefined;
+  /** Whether it is a request that its receiver has yet to answer, even if it has been aborted. */
+  needsAnswer: boolean;
   /** Set while a request awaits its reply. */
   reply: Wait<Reply> | undefined;
   /** Its place in one of the channel's own queues. */
@@ -47,7 +49,7 @@ export class Receiver {
   readonly #replies = new Resource('pool for replies');
   /** It had read the ring of messages up to here at the last poll. */
   #tail = 0;
-  #needsWaking = false;
+  #offersSinceWake = 0;
   /** Whether it has lost an offer by being slow, and has not been free since. */
   #isStalled = false;
 
@@ -62,19 +64,21 @@ export class Receiver {
   /** Writes a message for which its ring has room. */
   offer(message: Outgoing): void {
     const position = this.endpoint.messages.write(message.record);
-    this.#needsWaking = true;
     message.offer = this.offers.push({ message, receiver: this, position, isOld: false });
     this.offeredBytes += message.record.size;
+    // It can work on one half of its queue while the other half is filled.
+    if (++this.#offersSinceWake === this.endpoint.prefetch >> 1) this.wake();
   }
 
   /** Wakes it for what it has been offered. */
   wake(): void {
-    if (this.#needsWaking) this.endpoint.notify(events.message);
-    this.#needsWaking = false;
+    if (this.#offersSinceWake > 0) this.endpoint.notify(events.message);
+    this.#offersSinceWake = 0;
   }
 
-  /** The offers that a new one would wait behind, or `Infinity` if it should get none. */
-  get load(): number {
+  /** The offers ahead of a new one: -1 if that is awaited, or `Infinity` if it is not free. */
+  loadFor(recordSize: number): number {
+    if (!this.endpoint.messages.hasRoom(recordSize, maxQueuedBytes)) return Infinity;
     if (this.endpoint.isWaiting) {
       this.#isStalled = false;
       return -1;
@@ -163,33 +167,43 @@ export class Receiver {
   }
 
   #markTaken(message: Outgoing): void {
-    const { id, kind, size } = message.record;
+    const { id, size } = message.record;
     this.offeredBytes -= size;
     if (message.slot) this.held.set(id, message.slot);
-    if (kind === recordKinds.request) this.#unanswered.set(id, message);
+    if (message.needsAnswer) this.#unanswered.set(id, message);
   }
 
+  /** Most answers come in order. Keeping their messages out of the maps halves their cost. */
   readonly #handleAnswer = (record: IncomingRecord): boolean => {
-    const { kind, id, offset, byteLength } = record;
     const first = this.#firstTaken;
-    // Most messages are released in order. Keeping them out of `held` halves their cost.
-    if (
-      kind === recordKinds.release &&
-      first?.record.id === id &&
-      first.record.kind === recordKinds.message
-    ) {
-      this.offers.shift();
-      this.offeredBytes -= first.record.size;
-      first.slot?.drop();
-      return true;
+    if (first?.record.id !== record.id) return this.#handleOutOfOrder(record);
+    if (record.kind !== recordKinds.release) {
+      if (!this.#settle(first, record)) return false;
+      if (first.slot) return true;
+    } else if (first.needsAnswer) {
+      return this.#handleOutOfOrder(record);
     }
+    this.offers.shift();
+    this.offeredBytes -= first.record.size;
+    first.slot?.drop();
+    return true;
+  };
+
+  #handleOutOfOrder(record: IncomingRecord): boolean {
+    const { kind, id } = record;
     this.#collectTaken();
     if (kind === recordKinds.release) {
       this.held.get(id)?.drop();
       return this.held.delete(id);
     }
     const request = this.#unanswered.get(id);
-    if (!request) return false;
+    return !!request && this.#settle(request, record) && this.#unanswered.delete(id);
+  }
+
+  /** Passes on a reply or a decline. Returns false if the record is neither, or is not due. */
+  #settle(request: Outgoing, record: IncomingRecord): boolean {
+    const { kind, offset, byteLength } = record;
+    if (!request.needsAnswer) return false;
     if (kind === recordKinds.decline) {
       request.reply?.reject(unanswered('released the message'));
     } else if (kind === recordKinds.reply && offset + byteLength <= this.#replyBytes) {
@@ -200,10 +214,11 @@ export class Receiver {
     } else {
       return false;
     }
+    request.needsAnswer = false;
     // A Map's old tables keep what was deleted from it until a full collection.
     request.reply = undefined;
-    return this.#unanswered.delete(id);
-  };
+    return true;
+  }
 }
 
 function unanswered(cause: string): MemlaneError {

@@ -14,7 +14,7 @@ from .._system.aio import run_async
 from .._system.latch import Latch
 from .._system.waiting import Steps, run
 from .admission import Admission
-from .dispatcher import ChannelStats, Delivery, Dispatcher
+from .dispatcher import Balance, ChannelStats, Delivery, Dispatcher
 from .header import encode_header
 from .payload import Reply, Slot
 from .pool import order_of, span_of
@@ -25,9 +25,9 @@ from .ring import MESSAGE, REQUEST
 class Channel:
     """Sends messages whose payloads stay in its pool. It lasts until `release()`."""
 
-    def __init__(self, pool: Memory, delivery: Delivery) -> None:
+    def __init__(self, pool: Memory, delivery: Delivery, balance: Balance) -> None:
         self._pool = pool
-        self._dispatcher = Dispatcher(pool, delivery)
+        self._dispatcher = Dispatcher(pool, delivery, balance)
         self._admission = Admission(self._dispatcher)
         self._dispatcher.start()
 
@@ -161,14 +161,18 @@ def create_channel(
     type: MemoryType | None = None,
     device: int | None = None,
     delivery: Delivery = "one",
+    balance: Balance = "spread",
     label: str | None = None,
 ) -> Channel:
     """Creates a channel, with a pool of `nbytes` that is placed and labelled as by `allocate`.
 
     With "one", each message goes to one free receiver, and with "all" to every one.
+    "spread" chooses the receiver with the shortest queue. "pack" fills one receiver's queue, up to
+    its `prefetch`, before it wakes another.
     """
     check_choice("delivery", delivery, ("one", "all"))
+    check_choice("balance", balance, ("spread", "pack"))
     atomics.require()
     pool = allocate(nbytes, type=type, device=device, label=label)
     with translate_os_errors():
-        return Channel(pool, delivery)
+        return Channel(pool, delivery, balance)

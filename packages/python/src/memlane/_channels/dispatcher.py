@@ -21,6 +21,7 @@ from .progress import End
 from .receiver import OutgoingMessage, Receiver
 
 Delivery = Literal["one", "all"]
+Balance = Literal["spread", "pack"]
 
 # Half of a ring. The other half is kept for what is still queued when the channel is released.
 _MAX_QUEUED_BYTES = MESSAGES.capacity // 2
@@ -39,10 +40,11 @@ class ChannelStats(NamedTuple):
 
 
 class Dispatcher(End):
-    def __init__(self, memory: Memory, delivery: Delivery) -> None:
+    def __init__(self, memory: Memory, delivery: Delivery, balance: Balance) -> None:
         super().__init__("channel")
         self.pool = Pool(self, memory)
         self.delivery = delivery
+        self._balance = balance
         # The one that has gone longest without a message is first.
         self._receivers: list[Receiver] = []
         # Disconnected receivers that still have the pool mapped.
@@ -199,13 +201,17 @@ class Dispatcher(End):
         ]
         if len(self._receivers) == 1 or not roomy:
             return roomy[0] if roomy else None
-        load, index = min((receiver.load(), i) for i, receiver in enumerate(roomy))
-        if load == math.inf:
-            return None
+        chosen = roomy[-1]
+        # At 0 it is busy with all that it was given, so its batch is complete.
+        if self._balance == "spread" or chosen.load() in (0, math.inf):
+            load, index = min((receiver.load(), i) for i, receiver in enumerate(roomy))
+            if load == math.inf:
+                return None
+            chosen = roomy[index]
         if self._recall_at == math.inf:
             self._recall_at = time.monotonic() + _RECALL_DELAY
             self.interrupt_leader()
-        return self._take_turn(roomy[index])
+        return self._take_turn(chosen)
 
     def _take_turn(self, receiver: Receiver) -> Receiver:
         """Moves a receiver to the end of the line."""

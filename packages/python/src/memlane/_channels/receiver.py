@@ -72,7 +72,7 @@ class Receiver:
         self.endpoint.notify(ON_MESSAGE)
 
     def load(self) -> float:
-        """The offers that a new one would wait behind, or infinity if it should get none."""
+        """The offers ahead of a new one: -1 if that is awaited, or infinity if it is not free."""
         if self.endpoint.is_waiting():
             self.is_stalled = False
             return -1
