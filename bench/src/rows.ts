@@ -156,6 +156,7 @@ const channelRows: Row[] = [
       channelRow(`gateway/${size}${cores}`, ['speed', speed]),
     ),
   ),
+  channelRow('spread-gateway/12KB-two-cores', undefined),
   {
     scenario: 'gpu/channel/tensor/64MiB',
     ...namedBaseline('`torch.multiprocessing`', 'torch/hand-over'),

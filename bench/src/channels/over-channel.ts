@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createContext, type Channel, type MemoryType } from '@memlane/protocol';
+import { createContext, type Balance, type Channel, type ChannelOptions } from '@memlane/protocol';
 import { startWorker, type Answer, type Carrier, type Language } from './carrier.js';
 
 export const context = createContext();
@@ -8,16 +8,20 @@ export async function channelWithWorkers(
   language: Language,
   role: string,
   count: number,
-  type: MemoryType = 'host',
+  options?: ChannelOptions,
 ): Promise<Channel> {
-  const channel = context.createChannel(128 << 20, { type, balance: 'pack' });
+  const channel = context.createChannel(128 << 20, { type: 'host', ...options });
   for (let i = 0; i < count; i++) startWorker(language, role, channel.share());
   while (channel.stats().receivers < count) await sleep(10);
   return channel;
 }
 
-export async function overChannel(language: Language, workers: number): Promise<Carrier> {
-  const channel = await channelWithWorkers(language, 'channel', workers);
+export async function overChannel(
+  language: Language,
+  workers: number,
+  balance?: Balance,
+): Promise<Carrier> {
+  const channel = await channelWithWorkers(language, 'channel', workers, { balance });
   return {
     async ask(id) {
       const reply = await channel.request(null, { header: { id } });

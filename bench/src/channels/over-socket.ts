@@ -1,7 +1,8 @@
-// The peer: a Unix socket to each worker. Requests are pipelined to the one that has the fewest.
+// The peer: a Unix socket to each worker. Requests are pipelined, and spread or packed.
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
+import type { Balance } from '@memlane/protocol';
 import { scratch } from '../programs.js';
 import { startWorker, type Answer, type Carrier, type Language } from './carrier.js';
 import { readFrames, writeFrame } from './frames.js';
@@ -11,7 +12,14 @@ interface Connection {
   readonly pending: ((reply: [unknown, Buffer]) => void)[];
 }
 
-export async function overSocket(language: Language, workers: number): Promise<Carrier> {
+/** The `prefetch` of the channel's workers. */
+const maxPacked = 16;
+
+export async function overSocket(
+  language: Language,
+  workers: number,
+  balance?: Balance,
+): Promise<Carrier> {
   const path = join(scratch, 'workers');
   const server = createServer().listen(path);
   const connections: Connection[] = [];
@@ -23,11 +31,12 @@ export async function overSocket(language: Language, workers: number): Promise<C
     connections.push({ socket, pending });
   }
 
+  const choose = (): Connection =>
+    (balance === 'pack' && connections.find(({ pending }) => pending.length < maxPacked)) ||
+    connections.reduce((a, b) => (b.pending.length < a.pending.length ? b : a));
   const request = (header: unknown, chunks?: Uint8Array[]): Promise<[unknown, Buffer]> =>
     new Promise((resolve) => {
-      const { socket, pending } = connections.reduce((a, b) =>
-        b.pending.length < a.pending.length ? b : a,
-      );
+      const { socket, pending } = choose();
       pending.push(resolve);
       writeFrame(socket, header, chunks);
     });

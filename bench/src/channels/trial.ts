@@ -3,17 +3,17 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import type { Balance } from '@memlane/protocol';
 import { medianSeconds } from '../../../packages/cli/dist/testing.js';
 import { run, scratch } from '../programs.js';
-import { sampleSum, startWorker, type Answer, type Carrier, type Language } from './carrier.js';
+import { sampleSum, startWorker, type Answer, type Language } from './carrier.js';
 import { loadGateway, serveGateway } from './gateway.js';
 import { channelWithWorkers, context, overChannel } from './over-channel.js';
 import { overSocket } from './over-socket.js';
 
 const [carrierName, trial, variant, ...flags] = process.argv.slice(2);
 const isQuick = flags.includes('--quick');
-const openCarrier: (language: Language, workers: number) => Promise<Carrier> =
-  carrierName === 'channel' ? overChannel : overSocket;
+const openCarrier = carrierName === 'channel' ? overChannel : overSocket;
 
 /** Reads a size such as 12KB. */
 const byteLength =
@@ -69,15 +69,15 @@ async function oneWay(): Promise<number> {
   return (await medianSeconds({ action }, isQuick)) / batch;
 }
 
-async function gateway(): Promise<number> {
-  const port = await serveGateway(await openCarrier('python', 2));
+async function gateway(balance: Balance): Promise<number> {
+  const port = await serveGateway(await openCarrier('python', 2, balance));
   const self = fileURLToPath(import.meta.url);
   return Number(await run(process.execPath, [self, String(port), 'load', variant, ...flags]));
 }
 
 /** As in torch_hand_over.py, the worker makes a tensor of each message, and sums only the first. */
 async function tensor(): Promise<number> {
-  const channel = await channelWithWorkers('python', trial, 1, 'cuda');
+  const channel = await channelWithWorkers('python', trial, 1, { type: 'cuda' });
   const bytes = randomBytes(64 << 20);
   const slot = await channel.reserve(bytes.length);
   await context.copy(bytes, slot.region);
@@ -93,7 +93,9 @@ const trials: Record<string, () => Promise<number>> = {
   request,
   'round-trip': roundTrip,
   'one-way': oneWay,
-  gateway,
+  // Packing is the faster choice only for small bodies, over a socket as over a channel.
+  gateway: () => gateway(byteLength < 100e3 ? 'pack' : 'spread'),
+  'spread-gateway': () => gateway('spread'),
   tensor,
   dlpack: tensor,
   load: () => loadGateway(Number(carrierName), byteLength, isQuick ? 300 : 1500),
