@@ -64,13 +64,9 @@ export class Dispatcher implements ChannelEnd {
 
   send(sending: Sending): Promise<void> {
     const message = this.#makeMessage(recordKinds.message, sending);
-    if (this.#tryToQueue(message, sending)) {
-      this.wakePeers();
-      return doneAtOnce();
-    }
-    const wait = this.progress.wait<undefined>(sending.signal, () => unblock());
-    const unblock = this.#block(message, sending, wait, () => wait.resolve(undefined));
-    return wait.promise;
+    if (!this.#tryToQueue(message, sending)) return this.#queueLater(message, sending);
+    this.wakePeers();
+    return doneAtOnce();
   }
 
   request(sending: Sending): Promise<Reply> {
@@ -189,6 +185,13 @@ export class Dispatcher implements ChannelEnd {
     }
     this.#enqueue(message);
     return true;
+  }
+
+  // Its closures would cost each call of `send` an allocation.
+  #queueLater(message: Outgoing, sending: Sending): Promise<void> {
+    const wait = this.progress.wait<undefined>(sending.signal, () => unblock());
+    const unblock = this.#block(message, sending, wait, () => wait.resolve(undefined));
+    return wait.promise;
   }
 
   /** Returns a function that withdraws the message, if it is still blocked. */

@@ -13,6 +13,8 @@ interface Reservation {
 
 /** After granting this much, a pool reads the releases, so that it reuses blocks still in a cache. */
 const catchUpBytes = 128 << 10;
+/** About what a message takes of the heap until its release is read. A small slot counts as this. */
+const minCountedBytes = 512;
 
 /** A cache line on the host, and what `cuMemAlloc` guarantees on a GPU. */
 const alignmentOf = ({ device }: Memory): number => (device ? 256 : 64);
@@ -65,7 +67,7 @@ export class Pool {
       const message = `A slot of ${byteLength} bytes can never fit in a pool of ${capacity}; make the pool larger, or send less`;
       throw new MemlaneError('LIMIT', message);
     }
-    this.#bytesSinceCatchUp += byteLength;
+    this.#bytesSinceCatchUp += Math.max(byteLength, minCountedBytes);
     if (this.#bytesSinceCatchUp >= catchUpBytes || byteLength > this.freeBytes / 2) {
       this.#bytesSinceCatchUp = 0;
       this.#progress.catchUp();

@@ -191,7 +191,8 @@ export class Receiver {
 
   #handleOutOfOrder(record: IncomingRecord): boolean {
     const { kind, id } = record;
-    this.#collectTaken();
+    // Collecting for no reason would send all the answers after this one through the maps too.
+    if (!this.held.has(id) && !this.#unanswered.has(id)) this.#collectTaken();
     if (kind === recordKinds.release) {
       this.held.get(id)?.drop();
       return this.held.delete(id);
