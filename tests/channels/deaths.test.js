@@ -66,7 +66,8 @@ for (const [ownerLanguage, receiverLanguage] of pairs) {
 }
 
 const languages = ['node', 'python'];
-/** There are four tests, and each kills this many times. */
+const owners = languages.flatMap((name) => ['spread', 'pack'].map((balance) => [name, balance]));
+/** There are six tests, and each kills this many times. */
 const rounds = sized({ quick: 2, full: 250, realGpu: 13 });
 const typeOf = (name) =>
   sized({ quick: 'host', full: name === 'node' ? 'cuda' : 'host', realGpu: 'cuda' });
@@ -90,11 +91,12 @@ function expectNoRepeats(ids) {
 describe('a channel whose ends are killed at random', function () {
   this.timeout(60_000 + 3000 * rounds);
 
-  for (const ownerLanguage of languages) {
-    it(`outlives ${rounds} receivers, with its owner in ${ownerLanguage}`, async () => {
+  for (const [ownerLanguage, balance] of owners) {
+    it(`outlives ${rounds} receivers, with its owner in ${ownerLanguage} and "${balance}"`, async () => {
       const [owner, steady, log] = [newEnd(ownerLanguage), newEnd('node'), newLog()];
       const { channel, key } = await owner.call('create', poolBytes, {
         type: typeOf(ownerLanguage),
+        balance,
       });
       const traffic = await owner.start('traffic', channel);
       let working;
