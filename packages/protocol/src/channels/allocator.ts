@@ -10,13 +10,17 @@ export interface Block {
   index: number;
 }
 
-const binOf = (size: number): number =>
-  size < 2 ** 32 ? 31 - Math.clz32(size) : 63 - Math.clz32(size / 2 ** 32);
+const highestBit = (bits: number): number => 31 - Math.clz32(bits);
+
+/** Bin 0 is for less than 128 bytes, each next bin for twice as much, and the last for the rest. */
+const binOf = (size: number): number => (size < 2 ** 37 ? highestBit((size / 64) | 1) : 31);
 
 export class Allocator {
   freeBytes: number;
-  /** Bin `n` has the free blocks of 2^n bytes or more, and fewer than twice that. */
+  /** The free blocks, by size. */
   readonly #bins: Block[][];
+  /** Bit `n` is set while bin `n` has a block. */
+  #filledBins = 0;
   readonly #alignment: number;
 
   constructor(size: number, alignment: number) {
@@ -70,20 +74,24 @@ export class Allocator {
   /** Prefers the block that was freed last, which may still be in a cache. */
   #find(size: number): Block | undefined {
     const own = binOf(size);
-    for (let i = own; i < this.#bins.length; i++) {
-      const bin = this.#bins[i];
-      if (bin.length > 0 && bin[bin.length - 1].size >= size) return bin[bin.length - 1];
-    }
+    const last = this.#bins[own].at(-1);
+    if (last && last.size >= size) return last;
+    const larger = this.#filledBins & (-2 << own);
+    if (larger !== 0) return this.#bins[highestBit(larger & -larger)].at(-1);
     return this.#bins[own].findLast((block) => block.size >= size);
   }
 
   #addToBin(block: Block): void {
-    block.index = this.#bins[binOf(block.size)].push(block) - 1;
+    const number = binOf(block.size);
+    block.index = this.#bins[number].push(block) - 1;
+    this.#filledBins |= 1 << number;
   }
 
   #takeFromBin(block: Block): Block {
-    const bin = this.#bins[binOf(block.size)];
+    const number = binOf(block.size);
+    const bin = this.#bins[number];
     const last = bin.pop() ?? block;
+    if (bin.length === 0) this.#filledBins &= ~(1 << number);
     if (last !== block) bin[(last.index = block.index)] = last;
     block.index = -1;
     return block;

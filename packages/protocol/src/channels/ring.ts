@@ -189,6 +189,9 @@ export class Ring {
 
   /** Above 2^53 it is inexact, but then it is also too large for any pool and any id. */
   #getSize(at: number): number {
-    return (this.#words[at] >>> 0) + (this.#words[at + 1] >>> 0) * 2 ** 32;
+    const low = this.#words[at] >>> 0;
+    const high = this.#words[at + 1] >>> 0;
+    // The sum is a double even when it is small, and V8 boxes a double that is kept in a field.
+    return high === 0 ? low : low + high * 2 ** 32;
   }
 }
