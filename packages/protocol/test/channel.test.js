@@ -40,12 +40,14 @@ async function connected(byteLength = 4 * KiB, options) {
 
 describe("a channel's allocator", () => {
   it('never overlaps blocks, and fails only if no free range is large enough', () => {
-    const size = 10_000;
+    // With the larger unit, blocks of very different sizes share the last bin.
+    const units = fc.constantFrom(1, 2 ** 27);
     const steps = fc.array(
       fc.oneof(fc.integer({ min: 1, max: 3000 }), fc.integer({ min: -20, max: -1 })),
       { size: 'large' },
     );
-    const property = fc.property(steps, (steps) => {
+    const property = fc.property(units, steps, (unit, steps) => {
+      const size = 10_000 * unit;
       const [allocator, live] = [new Allocator(size, 64), []];
       for (const step of steps) {
         if (step < 0) {
@@ -55,10 +57,11 @@ describe("a channel's allocator", () => {
         const sorted = live.toSorted((a, b) => a.offset - b.offset);
         const starts = [0, ...sorted.map(({ offset, size }) => offset + size)];
         const gaps = starts.map((start, i) => [start, sorted[i]?.offset ?? size]);
-        const block = allocator.allocate(step);
-        expect(Boolean(block)).to.equal(gaps.some(([start, end]) => end - start >= step));
+        const wanted = step * unit;
+        const block = allocator.allocate(wanted);
+        expect(Boolean(block)).to.equal(gaps.some(([start, end]) => end - start >= wanted));
         if (!block) continue;
-        expect([block.offset % 64, block.size >= step]).to.deep.equal([0, true]);
+        expect([block.offset % 64, block.size >= wanted]).to.deep.equal([0, true]);
         expect(
           gaps.some(([start, end]) => start <= block.offset && block.offset + block.size <= end),
         ).to.equal(true);
@@ -67,7 +70,7 @@ describe("a channel's allocator", () => {
       for (const block of live) allocator.free(block);
       expect([allocator.freeBytes, allocator.allocate(size).offset]).to.deep.equal([size, 0]);
     });
-    fc.assert(property, runs(100));
+    fc.assert(property, runs(200));
   });
 
   it('works past 4 GiB', () => {

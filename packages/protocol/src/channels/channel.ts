@@ -59,15 +59,21 @@ export class Channel extends ResourceHandle {
 
   /** Resolves to a slot, once the pool has room for it and for those that were asked for earlier. */
   reserve(byteLength: number, options?: SignalOptions): Promise<Slot> {
-    return asPromise(() => {
-      const { pool } = this.live().dispatcher;
-      return pool.reserve(byteLength, signalOf('reserve', options));
-    });
+    // Here and in `send`, the closures that `asPromise` needs would slow small messages.
+    try {
+      return this.live().dispatcher.pool.reserve(byteLength, signalOf('reserve', options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Resolves once the message is queued. With `null`, it sends a header alone. */
   send(slot: Slot | null, options?: SendOptions): Promise<void> {
-    return asPromise(() => this.live().dispatcher.send(this.#check('send', slot, options)));
+    try {
+      return this.live().dispatcher.send(this.#check('send', slot, options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Sends a message, and resolves to its receiver's reply. */

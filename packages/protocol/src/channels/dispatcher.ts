@@ -124,7 +124,7 @@ export class Dispatcher implements ChannelEnd {
   }
 
   wakePeers(): void {
-    for (const receiver of this.#receivers) receiver.wake();
+    this.#receivers.forEach((receiver) => receiver.wake());
   }
 
   sleep(): void {
@@ -219,16 +219,16 @@ export class Dispatcher implements ChannelEnd {
   }
 
   #hasRoomFor({ record: { size } }: Outgoing): boolean {
-    if (this.delivery === 'all') {
-      // A corrupt ring never has room again, and must not hold up the others until it is removed.
-      return this.#receivers.every(
-        ({ endpoint: { messages } }) =>
-          messages.hasRoom(size, maxQueuedBytes) || messages.corruption,
-      );
-    }
-    let untakenBytes = this.#queuedBytes;
-    for (const { offeredBytes } of this.#receivers) untakenBytes += offeredBytes;
-    return untakenBytes + size <= maxQueuedBytes;
+    if (this.delivery === 'all') return this.#allHaveRoom(size);
+    const offered = this.#receivers.reduce((sum, { offeredBytes }) => sum + offeredBytes, 0);
+    return this.#queuedBytes + offered + size <= maxQueuedBytes;
+  }
+
+  /** A corrupt ring never has room again, and must not hold up the others until it is removed. */
+  #allHaveRoom(size: number): boolean {
+    return this.#receivers.every(
+      ({ endpoint: { messages } }) => messages.hasRoom(size, maxQueuedBytes) || messages.corruption,
+    );
   }
 
   #enqueue(message: Outgoing): void {

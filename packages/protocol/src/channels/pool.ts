@@ -67,13 +67,15 @@ export class Pool {
       const message = `A slot of ${byteLength} bytes can never fit in a pool of ${capacity}; make the pool larger, or send less`;
       throw new MemlaneError('LIMIT', message);
     }
-    this.#bytesSinceCatchUp += Math.max(byteLength, minCountedBytes);
-    if (this.#bytesSinceCatchUp >= catchUpBytes || byteLength > this.freeBytes / 2) {
+    if (this.#bytesSinceCatchUp + byteLength >= catchUpBytes || byteLength > this.freeBytes / 2) {
       this.#bytesSinceCatchUp = 0;
       this.#progress.catchUp();
     }
     const slot = this.isAwaited ? undefined : this.#take(byteLength);
-    return slot ? atOnce(slot) : this.#wait(byteLength, signal);
+    if (!slot) return this.#wait(byteLength, signal);
+    // Reading a field tells V8 the slot's class, which spares its promise the search for a `then`.
+    this.#bytesSinceCatchUp += Math.max(slot.byteLength, minCountedBytes);
+    return atOnce(slot);
   }
 
   free(block: Block): void {
